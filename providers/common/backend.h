@@ -75,6 +75,8 @@ struct DeviceInfo {
   std::string chip;
   // In which float32 matrix products are computed by default: "fp32" or "fp16".
   std::string precision;
+  // A sentence that names an option which is faster and less exact here. It may be empty.
+  std::string speed_hint = {};
 };
 
 class Device {

@@ -27,6 +27,7 @@ Owned<OrtKeyValuePairs> Metadata(const DeviceInfo& info) {
   Ort().AddKeyValuePair(pairs, "device_id", Text(info.id).c_str());
   Ort().AddKeyValuePair(pairs, "chip", info.chip.c_str());
   Ort().AddKeyValuePair(pairs, "precision", info.precision.c_str());
+  if (!info.speed_hint.empty()) Ort().AddKeyValuePair(pairs, "speed_hint", info.speed_hint.c_str());
   return metadata;
 }
 
