@@ -38,10 +38,15 @@ DeviceSettings TakeSettings(Options& options) {
   return settings;
 }
 
+constexpr const char* kFloat16ChipHint =
+    "This chip multiplies only in float16, so float32's results take it several products. The "
+    "provider option precision_mode=allow_fp32_to_fp16 is faster, and keeps about three digits.";
+
 class CannDevice final : public Device {
  public:
   CannDevice(int id, const std::string& soc)
-      : info_{id, soc, IsFloat16Chip(soc) ? "fp16" : "fp32"},
+      : info_{id, soc, IsFloat16Chip(soc) ? "fp16" : "fp32",
+              IsFloat16Chip(soc) ? kFloat16ChipHint : ""},
         npu_(std::make_shared<Npu>(id)),
         pool_(std::make_shared<Pool>(npu_)) {}
 
