@@ -11,7 +11,8 @@ from epforge.models.builder import Array, Feeds
 @dataclass(frozen=True)
 class Run:
     feeds: Feeds
-    expected: Sequence[Array]
+    #: Empty in a case that is judged by its bounds alone.
+    expected: Sequence[Array] = ()
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Case:
     uncertainty: float = 0
     #: How far a quantised result may be off, because a fused group rounds in another order.
     steps: int = 0
+    #: Whether each element must also lie within the bounds that its own operands give.
+    bounded: bool = False
 
     def describe(self) -> str:
         lines = [

@@ -71,6 +71,10 @@ class Draw:
             return 0
         return self.sizes.randint(max(low, 1), high)
 
+    def extent(self, name: str, size: int) -> int:
+        """Mark a `size` that was not drawn by `dim`, so that the long cases can stretch it too."""
+        return size
+
     def shape(self, min_rank: int = 0, max_rank: int = 5, low: int = 0) -> list[int]:
         rank = self.integer(min_rank, max_rank)
         # One long axis reaches past the vector width of most kernels.

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx
 
+from epforge.conformance.arithmetic import has_rule
 from epforge.conformance.case import Case, Run
 from epforge.conformance.draw import Draw, Node, Setting
 from epforge.conformance.operators import GENERATORS
@@ -27,8 +28,8 @@ def random_case(operator: str, number: int, *, quantizable: bool = False) -> Cas
     """One that is `quantizable` is in float32, and mostly has constant weights."""
     name = f"random-{operator}-{number}"
     choices = random.Random(name)
-    opset = min(choices.choice(_opsets(operator)), newest_opset())
-    dtype = np.dtype(choices.choice(_types(operator, opset)))
+    opset = choices.choice(opsets_of(operator))
+    dtype = np.dtype(choices.choice(types_of(operator, opset)))
     shapes = choices.choice(["static", "static", "mixed", "mixed", "symbolic", "unknown rank"])
     constants = choices.choice(["none", "weights", "weights", "any"])
     if quantizable:
@@ -49,18 +50,32 @@ def random_case(operator: str, number: int, *, quantizable: bool = False) -> Cas
             data=np.random.default_rng([number, run]),
         )
         nodes.append(GENERATORS[operator].make_node(draw))
-    nodes = [node for node in nodes if _fits_same_model(node, nodes[0])]
+    constant = [
+        {"none": False, "weights": position > 0, "any": choices.random() < 0.5}[constants]
+        for position in range(len(nodes[0].operands))
+    ]
+    model, feeds = node_model(name, operator, draw, nodes, constant, shapes)
+    runs = [Run(*run) for run in zip(feeds, evaluate(model, feeds), strict=True)]
+    return Case(name, operator, model, runs, bounded=has_rule(operator, dtype))
 
-    g = GraphBuilder(name, opset=opset, dtype=dtype)
+
+def node_model(
+    name: str, operator: str, d: Draw, nodes: Sequence[Node], constant: Sequence[bool], shapes: str
+) -> tuple[onnx.ModelProto, list[dict[str, Array]]]:
+    """A model that can run `nodes`, and the inputs for each.
+
+    An operand that should be `constant` becomes an input if no one value suits all the nodes.
+    """
+    nodes = [node for node in nodes if _fits_same_model(node, nodes[0])]
+    g = GraphBuilder(name, opset=d.opset, dtype=d.dtype)
     operands: list[dict[str, Array]] = [{} for _ in nodes]
     names = []
-    for position in range(len(nodes[0].operands)):
-        column = [node.operands[position] for node in nodes]
-        arrays = [x.values if isinstance(x, Setting) else x for x in column if x is not None]
-        wanted = {"none": False, "weights": position > 0, "any": choices.random() < 0.5}[constants]
+    for position, column in enumerate(zip(*map(arrays_of, nodes), strict=True)):
+        arrays = [x for x in column if x is not None]
+        is_setting = isinstance(nodes[0].operands[position], Setting)
         if not arrays:
             names.append("")
-        elif wanted and _can_be_constant(arrays, isinstance(column[0], Setting)):
+        elif constant[position] and _can_be_constant(arrays, is_setting):
             names.append(g.initializer(arrays[0]))
         else:
             names.append(
@@ -74,19 +89,24 @@ def random_case(operator: str, number: int, *, quantizable: bool = False) -> Cas
 
     model = g.model()
     model.graph.output.extend(onnx.ValueInfoProto(name=output) for output in outputs)
-    expected = evaluate(model, operands)
-    return Case(name, operator, model, [Run(*run) for run in zip(operands, expected, strict=True)])
+    return model, operands
+
+
+def arrays_of(node: Node) -> list[Array | None]:
+    return [x.values if isinstance(x, Setting) else x for x in node.operands]
 
 
 @functools.cache
-def _opsets(operator: str) -> list[int]:
+def opsets_of(operator: str) -> list[int]:
     """One opset for each version of the operator."""
     history = onnx.defs.get_all_schemas_with_history()
     schemas = (s for s in history if s.name == operator and not s.domain and not s.deprecated)
-    return sorted({max(schema.since_version, OLDEST_OPSET) for schema in schemas})
+    versions = sorted({max(schema.since_version, OLDEST_OPSET) for schema in schemas})
+    return [min(version, newest_opset()) for version in versions]
 
 
-def _types(operator: str, opset: int) -> list[str]:
+@functools.cache
+def types_of(operator: str, opset: int) -> list[str]:
     schema = onnx.defs.get_schema(operator, opset)
     typed = schema.outputs[0] if operator in ("Where", "ConstantOfShape") else schema.inputs[0]
     return [
@@ -100,8 +120,8 @@ def _fits_same_model(node: Node, first: Node) -> bool:
     """A generator's choices can drift with its sizes, as when a tensor turns out to be empty."""
 
     def form(n: Node) -> object:
-        arrays = (x.values if isinstance(x, Setting) else x for x in n.operands)
-        return n.outputs, n.attributes, [None if x is None else (x.dtype, x.ndim) for x in arrays]
+        operands = [None if x is None else (x.dtype, x.ndim) for x in arrays_of(n)]
+        return n.outputs, n.attributes, operands
 
     return form(node) == form(first)
 

@@ -54,7 +54,7 @@ def evaluate(model: onnx.ModelProto, runs: Sequence[Feeds]) -> list[list[Array]]
 def evaluate_window(model: onnx.ModelProto, feeds: Feeds) -> Array:
     """Compute a model of one convolution or pool."""
     [node] = model.graph.node
-    tensors = _with_constants(model, feeds)
+    tensors = with_constants(model, feeds)
     operands = [tensors[name] for name in node.input]
     attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
     return WINDOW_OPERATORS[node.op_type](attributes, *operands).astype(operands[0].dtype)
@@ -65,7 +65,7 @@ def _evaluate_in_numpy(model: onnx.ModelProto, runs: Sequence[Feeds]) -> list[li
     evaluator = ReferenceEvaluator(model)
     results = []
     for feeds in runs:
-        tensors = _with_constants(model, feeds)
+        tensors = with_constants(model, feeds)
         # Sums in float16 would use up the tolerance.
         halves = {n: x.astype(np.float32) for n, x in tensors.items() if x.dtype == np.float16}
         with np.errstate(all="ignore"):
@@ -76,5 +76,5 @@ def _evaluate_in_numpy(model: onnx.ModelProto, runs: Sequence[Feeds]) -> list[li
     return results
 
 
-def _with_constants(model: onnx.ModelProto, feeds: Feeds) -> dict[str, Array]:
+def with_constants(model: onnx.ModelProto, feeds: Feeds) -> dict[str, Array]:
     return {t.name: numpy_helper.to_array(t) for t in model.graph.initializer} | dict(feeds)

@@ -10,11 +10,13 @@ from dataclasses import dataclass, field, replace
 
 from epforge.conformance.case import Case, Run
 from epforge.conformance.graphs import GRAPHS, graph_cases
+from epforge.conformance.hard_cases import hard_cases
+from epforge.conformance.judge import Judge
+from epforge.conformance.long_cases import long_cases
 from epforge.conformance.onnx_cases import FUNCTIONS, onnx_cases
 from epforge.conformance.operators import GENERATORS
 from epforge.conformance.quantized import QUANTIZED, quantized_cases
 from epforge.conformance.random_cases import random_cases
-from epforge.conformance.tolerance import check_close, tolerance_for
 from epforge.errors import CheckError
 from epforge.smoke.plugin import Plugin, Session, lacks_kernel, open_on_cpu
 
@@ -26,8 +28,8 @@ GROUPS = (*sorted(GENERATORS), OTHERS, FUNCTIONS, GRAPHS, QUANTIZED)
 @dataclass
 class Tally:
     total: int = 0
-    #: For each operator, the cases that the provider took and got right. In a case of several
-    #: nodes, each node that it took counts.
+    #: For each operator, the cases that the provider took and got right. In functions, graphs and
+    #: quantised groups, each node that it took counts.
     accepted: Counter[str] = field(default_factory=Counter)
     #: What went wrong, by the name of the case.
     failures: dict[str, str] = field(default_factory=dict)
@@ -50,6 +52,8 @@ def cases_in(group: str) -> Iterator[Case]:
     yield from (case for case in onnx_cases() if group_of(case.operator) == group)
     if group in GENERATORS:
         yield from random_cases(group)
+        yield from hard_cases(group)
+        yield from long_cases(group)
     if group == GRAPHS:
         yield from graph_cases()
     if group == QUANTIZED:
@@ -81,12 +85,12 @@ def _run_case(plugin: Plugin, case: Case, options: Mapping[str, str] | None, thr
     nodes = session.placement.provider_nodes
     if not nodes:
         return 0
-    tolerance = tolerance_for(case, plugin.precision, nodes)
+    judge = Judge(case, plugin.precision, nodes)
     try:
         if threads > 1:
-            _check_at_once(session, case, tolerance, threads, rounds=2)
+            _check_at_once(session, judge, threads, rounds=2)
         else:
-            _check_runs(session, case.runs, tolerance, case.steps)
+            _check_runs(session, judge, case.runs)
     except Exception as error:
         if case.optimize and _is_in_ort_fusion(error, case, plugin):
             return _run_case(plugin, replace(case, optimize=False), options, threads)
@@ -94,8 +98,10 @@ def _run_case(plugin: Plugin, case: Case, options: Mapping[str, str] | None, thr
         if session.placement.cpu_nodes and _cpu_fails(case):
             return 0
         raise
+    if case.operator in (FUNCTIONS, GRAPHS, QUANTIZED):
+        return len(nodes)
     # When a function is refused, ORT offers its body instead. That does not count.
-    return len(nodes) if len(case.model.graph.node) > 1 else int(nodes == (case.operator,))
+    return int(case.operator in nodes)
 
 
 def _is_in_ort_fusion(error: Exception, case: Case, plugin: Plugin) -> bool:
@@ -118,17 +124,16 @@ def _cpu_rejects_alike(case: Case, error: Exception) -> bool:
 def _cpu_fails(case: Case) -> bool:
     try:
         session = open_on_cpu(case.model, optimize=case.optimize)
-        _check_runs(session, case.runs, tolerance_for(case, "fp32"), case.steps)
+        _check_runs(session, Judge(case), case.runs)
     except Exception as error:
         return not lacks_kernel(error)
     return False
 
 
-def _check_runs(session: Session, runs: Iterable[Run], tolerance: float, steps: int) -> None:
+def _check_runs(session: Session, judge: Judge, runs: Iterable[Run]) -> None:
     for number, run in enumerate(runs):
         try:
-            for actual, expected in zip(session.run(run.feeds), run.expected, strict=True):
-                check_close(actual, expected, tolerance, steps)
+            judge.check(run, session.run(run.feeds))
         except Exception as error:
             raise CheckError(f"run {number}: {error}") from error
 
@@ -139,13 +144,12 @@ def check_concurrent_runs(plugin: Plugin, case: Case, *, threads: int = 4, round
     Returns the number of nodes that ran on the provider.
     """
     session = plugin.open(case.model, optimize=case.optimize, allow_cpu=True)
-    _check_at_once(session, case, tolerance_for(case, plugin.precision), threads, rounds)
+    _check_at_once(session, Judge(case, plugin.precision), threads, rounds)
     return len(session.placement.provider_nodes)
 
 
-def _check_at_once(
-    session: Session, case: Case, tolerance: float, threads: int, rounds: int
-) -> None:
+def _check_at_once(session: Session, judge: Judge, threads: int, rounds: int) -> None:
+    case = judge.case
     start = threading.Barrier(threads)
 
     def work(index: int) -> None:
@@ -153,7 +157,7 @@ def _check_at_once(
         first = index % len(case.runs)
         start.wait()
         runs = [*case.runs[first:], *case.runs[:first]] * rounds
-        _check_runs(session, runs, tolerance, case.steps)
+        _check_runs(session, judge, runs)
 
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(work, range(threads)))

@@ -23,7 +23,7 @@ _EXACT = {
     "Tile", "Transpose", "Unsqueeze", "Where",
 }  # fmt: skip
 #: A device whose `precision` is fp16 computes these in fp16, whatever their type.
-_MATRIX_UNIT = {"AveragePool", "Conv", "ConvTranspose", "Gemm", "GlobalAveragePool", "MatMul"}
+MATRIX_UNIT = {"AveragePool", "Conv", "ConvTranspose", "Gemm", "GlobalAveragePool", "MatMul"}
 
 
 def tolerance_for(case: Case, device_precision: str, placed: Iterable[str] = ()) -> float:
@@ -34,7 +34,7 @@ def tolerance_for(case: Case, device_precision: str, placed: Iterable[str] = ())
         return 0
     types = {tensor.data_type for tensor in graph.initializer}
     types |= {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
-    precision = device_precision if _MATRIX_UNIT & {*placed, *_operators_in(graph)} else "fp32"
+    precision = device_precision if MATRIX_UNIT & {*placed, *_operators_in(graph)} else "fp32"
     if onnx.TensorProto.FLOAT16 in types:
         precision = "fp16"
     tolerances = NODE_TOLERANCE if len(graph.node) == 1 else GRAPH_TOLERANCE

@@ -86,7 +86,7 @@ def prelu(d: Draw) -> Node:
     if d.chance():
         shape = d.shape()
         return Node(d.values(shape), d.values(d.broadcast_to(shape)))
-    channels, spatial = d.integer(1, 5), d.shape(max_rank=3)
+    channels, spatial = d.extent("channels", d.integer(1, 5)), d.shape(max_rank=3)
     slope = [1] * d.integer(0, 1) + [channels] + [1] * len(spatial)
     return Node(d.values([d.dim(), channels, *spatial]), d.values(slope))
 

@@ -103,7 +103,7 @@ def split(d: Draw) -> Node:
         shape[axis] = count * d.dim(2) - shortfall
         parts = count if d.opset >= 18 else None
         return Node(d.hard_values(shape), outputs=count, axis=axis or None, num_outputs=parts)
-    shape[axis] = d.integer(1, 12)
+    shape[axis] = d.extent("split", d.integer(1, 12))
     chooser = d.settings if d.opset >= 13 else d.model
     cuts = sorted(chooser.randint(0, shape[axis]) for _ in range(count - 1))
     sizes = [end - start for start, end in itertools.pairwise([0, *cuts, shape[axis]])]
@@ -139,7 +139,7 @@ def slice_(d: Draw) -> Node:
 def gather(d: Draw) -> Node:
     shape = d.shape(min_rank=1, max_rank=4)
     axis = d.axis(len(shape))
-    size = shape[axis] = d.integer(1, 9)
+    size = shape[axis] = d.extent("table", d.integer(1, 9))
     lowest = -size if d.opset >= 11 and d.chance() else 0
     indices = d.data.integers(lowest, size, [d.dim(high=4) for _ in range(d.integer(0, 3))])
     index_type = d.pick(np.int32, np.int64, np.int64)
@@ -184,7 +184,8 @@ def pad(d: Draw) -> Node:
 
 @generates("ConstantOfShape", types=ALL_TYPES)
 def constant_of_shape(d: Draw) -> Node:
-    shape = [d.settings.randint(0 if d.empty else 1, 5) for _ in range(d.integer(0, 4))]
+    sizes = [d.settings.randint(0 if d.empty else 1, 5) for _ in range(d.integer(0, 4))]
+    shape = [d.extent(f"axis {min(axis, 2)}", size) for axis, size in enumerate(sizes)]
     value = numpy_helper.from_array(np.array([d.pick(0, 1, 2.5, 100)]).astype(d.dtype))
     return Node(setting(shape), value=d.pick(None, value, value, value))
 
@@ -193,5 +194,9 @@ def constant_of_shape(d: Draw) -> Node:
 def range_(d: Draw) -> Node:
     steps = [1, 1, 2, 3, -1, -2, *([0.25, -1.5] if d.dtype.kind == "f" else [])]
     start, step = d.settings.randint(-5, 5), d.settings.choice(steps)
-    limit = start + math.copysign(1, step) * d.settings.randint(-2, 20)
+    span = d.settings.randint(-2, 20)
+    # float16 cannot count far.
+    limit = start + math.copysign(1, step) * (
+        span if d.dtype == np.float16 else d.extent("span", span)
+    )
     return Node(*(setting(value, d.dtype) for value in (start, limit, step)))

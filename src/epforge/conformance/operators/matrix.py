@@ -9,11 +9,16 @@ def _unit_sum(terms: int) -> float:
     return float(max(terms, 1) ** -0.5)
 
 
-@generates("MatMul", types=NUMBERS, cases=100)
-def matmul(d: Draw) -> Node:
+def _product_sizes(d: Draw) -> tuple[int, int, int]:
     rows, depth, columns = d.dim(high=9), d.dim(high=40), d.dim(high=9)
     if d.chance():
-        depth, columns = d.integer(1, 40), d.integer(1, 9)
+        depth, columns = d.extent("depth", d.integer(1, 40)), d.extent("columns", d.integer(1, 9))
+    return rows, depth, columns
+
+
+@generates("MatMul", types=NUMBERS, cases=100)
+def matmul(d: Draw) -> Node:
+    rows, depth, columns = _product_sizes(d)
     batch = [d.dim(high=3) for _ in range(d.pick(0, 1, 1, 2, 2, 3, 5))]
     left = [depth] if d.chance(0.15) else [*d.broadcast_to(batch), rows, depth]
     right = [depth] if d.chance(0.15) else [*d.broadcast_to(batch), depth, columns]
@@ -22,9 +27,7 @@ def matmul(d: Draw) -> Node:
 
 @generates("Gemm", cases=100)
 def gemm(d: Draw) -> Node:
-    rows, depth, columns = d.dim(high=9), d.dim(high=40), d.dim(high=9)
-    if d.chance():
-        depth, columns = d.integer(1, 40), d.integer(1, 9)
+    rows, depth, columns = _product_sizes(d)
     transpose_a, transpose_b = d.pick(None, 0, 1), d.pick(None, 0, 1, 1)
     has_bias = d.opset < 11 or d.chance(0.75)
     return Node(
@@ -40,7 +43,7 @@ def gemm(d: Draw) -> Node:
 
 @generates("BatchNormalization")
 def batch_normalization(d: Draw) -> Node:
-    channels = d.integer(1, 6)
+    channels = d.extent("channels", d.integer(1, 6))
     return Node(
         d.values([d.dim(), channels, *d.shape(max_rank=4, low=1)]),
         *(d.values([channels]) for _ in range(3)),
@@ -52,7 +55,7 @@ def batch_normalization(d: Draw) -> Node:
 
 @generates("InstanceNormalization")
 def instance_normalization(d: Draw) -> Node:
-    channels = d.integer(1, 6)
+    channels = d.extent("channels", d.integer(1, 6))
     return Node(
         d.values([d.dim(), channels, *d.shape(1, 3, low=3)]),
         d.values([channels]),
@@ -64,7 +67,7 @@ def instance_normalization(d: Draw) -> Node:
 @generates("LayerNormalization", cases=80)
 def layer_normalization(d: Draw) -> Node:
     outer = d.shape(max_rank=3)
-    inner = [d.integer(3, 9) for _ in range(d.pick(1, 1, 2, 3))]
+    inner = [d.extent("normalized", d.integer(3, 9)) for _ in range(d.pick(1, 1, 2, 3))]
     scale, bias = (d.broadcast_to(inner) if d.chance(0.25) else inner for _ in range(2))
     axis = d.spell(len(outer), len(outer) + len(inner))
     return Node(

@@ -26,7 +26,7 @@ def _scaling(d: Draw) -> tuple[list[int], int | None, Array]:
     shape = d.shape(max_rank=4)
     axis = d.axis(len(shape)) if d.opset >= 13 and shape and d.chance() else None
     if axis is not None:
-        shape[axis] = d.integer(2, 5)
+        shape[axis] = max(2, d.extent("scales", d.integer(2, 5)))
     exact = d.chance(0.3)
     scales = [
         2.0 ** d.settings.randint(-7, 2) if exact else d.settings.uniform(0.01, 3)
@@ -75,7 +75,8 @@ def dynamic_quantize_linear(d: Draw) -> Node:
 
 @generates("MatMulInteger", types=_BYTES, cases=80)
 def matmul_integer(d: Draw) -> Node:
-    rows, depth, columns = d.dim(high=9), d.integer(1, 70), d.integer(1, 20)
+    rows, depth = d.dim(high=9), d.extent("depth", d.integer(1, 70))
+    columns = d.extent("columns", d.integer(1, 20))
     batch = [d.dim(high=3) for _ in range(d.pick(0, 1, 1, 2))]
     right = [*(d.broadcast_to(batch) if d.chance(0.25) else []), depth, columns]
     dtype = np.dtype(d.pick(*_BYTES))

@@ -56,8 +56,8 @@ def _extents(d: Draw, window: _Window) -> list[int]:
 @generates("Conv", cases=200)
 def conv(d: Draw) -> Node:
     window = _window(d)
-    groups, depth = d.pick(1, 1, 2, 3), d.integer(1, 4)
-    filters = groups * d.integer(1, 3)
+    groups, depth = d.extent("groups", d.pick(1, 1, 2, 3)), d.extent("depth", d.integer(1, 4))
+    filters = groups * d.extent("filters", d.integer(1, 3))
     scale = (depth * math.prod(window.kernel)) ** -0.5
     return Node(
         d.values([d.dim(high=3), groups * depth, *_extents(d, window)]),
@@ -77,7 +77,8 @@ def conv_transpose(d: Draw) -> Node:
     if window.auto_pad:
         # A stride past the kernel would make SAME padding negative.
         window = replace(window, strides=list(map(min, window.strides, window.spans)))
-    groups, depth, filters = d.pick(1, 1, 2, 3), d.integer(1, 4), d.integer(1, 3)
+    groups, depth = d.extent("groups", d.pick(1, 1, 2, 3)), d.extent("depth", d.integer(1, 4))
+    filters = d.extent("filters", d.integer(1, 3))
     extents = [d.dim(k + 1, k + 3) for k in window.kernel]
     extra = [d.integer(0, stride - 1) for stride in window.strides] if d.chance(0.3) else None
     attributes = _attributes(d, window)
