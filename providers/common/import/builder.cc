@@ -84,6 +84,10 @@ ValueId Builder::Cast(ValueId value, DataType type) {
   return EmitAs(type, OpKind::kCast, {value}, BroadcastInputs);
 }
 
+ValueId Builder::Widened(ValueId value) {
+  return graph_.TypeOf(value) == DataType::kFloat16 ? Cast(value, DataType::kFloat) : value;
+}
+
 ValueId Builder::Reshape(ValueId value, ShapeRule shape) {
   return Emit(OpKind::kReshape, {value}, [shape, value](const Graph& graph, Op&) {
     Shape target = shape(graph);

@@ -35,6 +35,8 @@ class Builder {
 
   ValueId Elementwise(OpKind kind, std::vector<ValueId> inputs, Attributes attributes = {});
   ValueId Cast(ValueId value, DataType type);
+  // float16 as float, so that an operator of several steps rounds and overflows only at its end.
+  ValueId Widened(ValueId value);
   ValueId Reshape(ValueId value, ShapeRule shape);
   // Broadcasts in one direction only.
   ValueId Expand(ValueId value, ShapeRule shape);

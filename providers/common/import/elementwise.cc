@@ -1,6 +1,7 @@
 // Arithmetic, comparisons, activations and Cast.
 
 #include <cfloat>
+#include <cmath>
 
 #include "import/registry.h"
 
@@ -11,22 +12,26 @@ void ImportDirectly(Builder& b) { b.SetOutput(b.Elementwise(b.kind(), b.node().i
 
 void ImportSwapped(Builder& b) { b.SetOutput(b.Elementwise(b.kind(), {b.Input(1), b.Input(0)})); }
 
-ValueId FoldInputs(Builder& b, DataType type) {
-  ValueId result = b.Cast(b.Input(0), type);
+ValueId FoldInputs(Builder& b, bool widens) {
+  const auto input = [&](size_t i) { return widens ? b.Widened(b.Input(i)) : b.Input(i); };
+  ValueId result = input(0);
   for (size_t i = 1; i < b.node().inputs.size(); ++i) {
-    result = b.Elementwise(b.kind(), {result, b.Cast(b.Input(i), type)});
+    result = b.Elementwise(b.kind(), {result, input(i)});
   }
   return result;
 }
 
-void ImportVariadic(Builder& b) { b.SetOutput(FoldInputs(b, b.InputType(0))); }
+void ImportExtreme(Builder& b) { b.SetOutput(FoldInputs(b, /*widens=*/false)); }
+
+void ImportSum(Builder& b) {
+  const bool has_partial_sums = b.node().inputs.size() > 2;
+  b.SetOutput(b.Cast(FoldInputs(b, has_partial_sums), b.InputType(0)));
+}
 
 void ImportMean(Builder& b) {
-  // The sum may be beyond float16 where the mean is not.
-  const DataType type = b.InputType(0);
-  const DataType working = type == DataType::kFloat16 ? DataType::kFloat : type;
-  const ValueId count = b.Scalar(working, b.node().inputs.size());
-  b.SetOutput(b.Cast(b.Elementwise(OpKind::kDiv, {FoldInputs(b, working), count}), type));
+  const ValueId sum = FoldInputs(b, /*widens=*/true);
+  const ValueId count = b.Scalar(b.graph().TypeOf(sum), b.node().inputs.size());
+  b.SetOutput(b.Cast(b.Elementwise(OpKind::kDiv, {sum, count}), b.InputType(0)));
 }
 
 void ImportPow(Builder& b) {
@@ -65,11 +70,12 @@ void ImportSelu(Builder& b) {
 }
 
 void ImportHardSigmoid(Builder& b) {
-  const ValueId slope = b.Scalar(b.InputType(0), b.node().Float("alpha", 0.2f));
-  const ValueId offset = b.Scalar(b.InputType(0), b.node().Float("beta", 0.5f));
-  const ValueId scaled = b.Elementwise(OpKind::kMul, {b.Input(0), slope});
+  const ValueId x = b.Widened(b.Input(0));
+  const ValueId slope = b.Scalar(b.graph().TypeOf(x), b.node().Float("alpha", 0.2f));
+  const ValueId offset = b.Scalar(b.graph().TypeOf(x), b.node().Float("beta", 0.5f));
+  const ValueId scaled = b.Elementwise(OpKind::kMul, {x, slope});
   const ValueId line = b.Elementwise(OpKind::kAdd, {scaled, offset});
-  b.SetOutput(b.Elementwise(OpKind::kClip, {line}, Bounds{0, 1}));
+  b.SetOutput(b.Cast(b.Elementwise(OpKind::kClip, {line}, Bounds{0, 1}), b.InputType(0)));
 }
 
 void ImportPRelu(Builder& b) {
@@ -79,26 +85,54 @@ void ImportPRelu(Builder& b) {
   b.SetOutput(b.Elementwise(OpKind::kWhere, {negative, scaled, x}));
 }
 
-void ImportClip(Builder& b) {
+// Nothing for integers, which need no bound.
+std::optional<Number> GreatestFinite(DataType type) {
+  if (type == DataType::kFloat16) return 65504;
+  if (type == DataType::kFloat) return FLT_MAX;
+  if (type == DataType::kDouble) return DBL_MAX;
+  return std::nullopt;
+}
+
+// Clip's bound number `index`, where it is known before the run.
+std::optional<Number> KnownBound(const Builder& b, size_t index) {
   const Node& node = b.node();
-  ValueId result = b.Input(0);
-  Bounds bounds;
+  const DataType type = b.InputType(0);
+  const int sign = index == 1 ? -1 : 1;
+  std::optional<Number> bound;
   if (node.version < 11) {
-    bounds = {node.Float("min", -FLT_MAX), node.Float("max", FLT_MAX)};
-    // Bounds that float16 cannot hold must not reach a kernel as if it could.
-    for (auto* bound : {&bounds.low, &bounds.high}) {
-      *bound = HostTensor::Of(b.InputType(0), {}, {**bound}).Get(0);
-    }
+    // A bound that float16 cannot hold must not reach a kernel as if it could.
+    const Number given = node.Float(index == 1 ? "min" : "max", sign * FLT_MAX);
+    bound = HostTensor::Of(type, {}, {given}).Get(0);
+  } else if (node.HasInput(index)) {
+    bound = b.graph().ScalarOf(b.Input(index));
+  } else if (const std::optional<Number> greatest = GreatestFinite(type)) {
+    bound = sign * *greatest;
   }
-  const auto scalar = [&](size_t index) {
-    return b.Reshape(b.Input(index), [](const Graph&) { return Shape{}; });
-  };
-  if (node.HasInput(1)) bounds.low = b.graph().ScalarOf(b.Input(1));
-  if (node.HasInput(2)) bounds.high = b.graph().ScalarOf(b.Input(2));
+  // ORT ignores a bound that is NaN.
+  return bound && std::isnan(*bound) ? sign * INFINITY : bound;
+}
+
+// The same for one that only the run knows.
+ValueId ComputedBound(Builder& b, size_t index) {
+  const DataType type = b.InputType(0);
+  const ValueId bound = b.Reshape(b.Input(index), [](const Graph&) { return Shape{}; });
+  if (kIntegers.Has(type)) return bound;
+  const ValueId none = b.Scalar(type, index == 1 ? -INFINITY : INFINITY);
+  const ValueId is_number = b.Elementwise(OpKind::kEqual, {bound, bound});
+  return b.Elementwise(OpKind::kWhere, {is_number, bound, none});
+}
+
+void ImportClip(Builder& b) {
+  const Bounds bounds{KnownBound(b, 1), KnownBound(b, 2)};
+  ValueId result = b.Input(0);
   // The upper bound is applied last, and so wins where the two cross.
-  if (node.HasInput(1) && !bounds.low) result = b.Elementwise(OpKind::kMax, {result, scalar(1)});
+  if (b.node().HasInput(1) && !bounds.low) {
+    result = b.Elementwise(OpKind::kMax, {result, ComputedBound(b, 1)});
+  }
   if (bounds.low || bounds.high) result = b.Elementwise(OpKind::kClip, {result}, bounds);
-  if (node.HasInput(2) && !bounds.high) result = b.Elementwise(OpKind::kMin, {result, scalar(2)});
+  if (b.node().HasInput(2) && !bounds.high) {
+    result = b.Elementwise(OpKind::kMin, {result, ComputedBound(b, 2)});
+  }
   b.SetOutput(result);
 }
 
@@ -125,9 +159,9 @@ constexpr Importer kImporters[] = {
     {"Less", OpKind::kGreater, ImportSwapped},
     {"LessOrEqual", OpKind::kGreaterOrEqual, ImportSwapped},
     {"Log", OpKind::kLog, ImportDirectly},
-    {"Max", OpKind::kMax, ImportVariadic},
+    {"Max", OpKind::kMax, ImportExtreme},
     {"Mean", OpKind::kAdd, ImportMean},
-    {"Min", OpKind::kMin, ImportVariadic},
+    {"Min", OpKind::kMin, ImportExtreme},
     {"Mish", OpKind::kMish, ImportDirectly},
     {"Mul", OpKind::kMul, ImportDirectly},
     {"Neg", OpKind::kNeg, ImportDirectly},
@@ -145,7 +179,7 @@ constexpr Importer kImporters[] = {
     {"Softplus", OpKind::kSoftplus, ImportDirectly},
     {"Sqrt", OpKind::kSqrt, ImportDirectly},
     {"Sub", OpKind::kSub, ImportDirectly},
-    {"Sum", OpKind::kAdd, ImportVariadic},
+    {"Sum", OpKind::kAdd, ImportSum},
     {"Tanh", OpKind::kTanh, ImportDirectly},
     {"Where", OpKind::kWhere, ImportDirectly},
 };

@@ -30,15 +30,18 @@ Shape ResolveGemm(const Graph& graph, Op& op) {
 void ImportGemm(Builder& b) {
   const Node& node = b.node();
   GemmForm form{node.Int("transA", 0) != 0, node.Int("transB", 0) != 0};
-  const float alpha = node.Float("alpha", 1);
-  if (node.HasInput(2)) {
-    form.alpha = alpha;
-    form.beta = node.Float("beta", 1);
-    return b.SetOutput(b.Emit(OpKind::kGemm, node.inputs, ResolveGemm, form));
+  form.alpha = node.Float("alpha", 1);
+  std::vector<ValueId> inputs{b.Input(0), b.Input(1)};
+  const float beta = node.HasInput(2) ? node.Float("beta", 1) : 0;
+  if (beta != 0) {
+    form.beta = beta;
+    inputs.push_back(b.Input(2));
+  } else if (form.alpha != 1) {
+    // A kernel need apply `alpha` only where it has a third operand.
+    form.beta = 0;
+    inputs.push_back(b.Scalar(b.InputType(0), 0));
   }
-  ValueId product = b.Emit(OpKind::kGemm, {b.Input(0), b.Input(1)}, ResolveGemm, form);
-  if (alpha != 1) product = b.Elementwise(OpKind::kMul, {product, b.Scalar(b.InputType(0), alpha)});
-  b.SetOutput(product);
+  b.SetOutput(b.Emit(OpKind::kGemm, inputs, ResolveGemm, form));
 }
 
 constexpr Importer kImporters[] = {

@@ -26,15 +26,21 @@ void ImportTranspose(Builder& b) {
 
 void ImportConcat(Builder& b) {
   const auto resolve = [given = b.node().Int("axis", 1)](const Graph& graph, Op& op) {
-    Shape output = graph.ShapeOf(op.inputs[0]);
-    const size_t axis = NormalizeAxis(given, output.size());
-    for (size_t i = 1; i < op.inputs.size(); ++i) {
-      const Shape& part = graph.ShapeOf(op.inputs[i]);
-      Shape expected = output;
-      if (part.size() == output.size()) expected[axis] = part[axis];
-      if (part != expected) {
-        Fail("the shapes ", graph.ShapeOf(op.inputs[0]), " and ", part, " cannot be joined");
+    const auto filled = std::find_if(op.inputs.begin(), op.inputs.end(),
+                                     [&](ValueId id) { return graph.CountOf(id) > 0; });
+    const Shape& pattern = graph.ShapeOf(filled == op.inputs.end() ? op.inputs[0] : *filled);
+    const size_t axis = NormalizeAxis(given, pattern.size());
+    Shape output = pattern;
+    output[axis] = 0;
+    for (ValueId id : op.inputs) {
+      const Shape& part = graph.ShapeOf(id);
+      Shape expected = pattern;
+      if (part.size() == pattern.size()) {
+        // ORT does not look at the other extents of a part that adds nothing.
+        if (part[axis] == 0) continue;
+        expected[axis] = part[axis];
       }
+      if (part != expected) Fail("the shapes ", pattern, " and ", part, " cannot be joined");
       output[axis] += part[axis];
     }
     op.attributes = Axis{axis};

@@ -56,16 +56,17 @@ void ImportLayerNormalization(Builder& b) {
 
 void ImportInstanceNormalization(Builder& b) {
   const auto per_channel = [&b, x = b.Input(0)](ValueId operand) {
-    return b.Reshape(operand, [x, operand](const Graph& graph) {
+    return b.Reshape(b.Widened(operand), [x, operand](const Graph& graph) {
       CheckPerChannel(graph, x, operand);
       Shape shape(graph.ShapeOf(x).size() - 1, 1);
       shape[0] = graph.CountOf(operand);
       return shape;
     });
   };
-  const ValueId scaled =
-      b.Elementwise(OpKind::kMul, {Standardize(b, b.Input(0), 2), per_channel(b.Input(1))});
-  b.SetOutput(b.Elementwise(OpKind::kAdd, {scaled, per_channel(b.Input(2))}));
+  ValueId result = Standardize(b, b.Widened(b.Input(0)), 2);
+  result = b.Elementwise(OpKind::kMul, {result, per_channel(b.Input(1))});
+  result = b.Elementwise(OpKind::kAdd, {result, per_channel(b.Input(2))});
+  b.SetOutput(b.Cast(result, b.InputType(0)));
 }
 
 ValueId SoftmaxAlong(Builder& b, ValueId x, int64_t axis) {

@@ -12,6 +12,9 @@ namespace {
 // Dividing by a rounded scale can miss an exact half. ORT allows as much for that.
 constexpr float kTieTolerance = 1e-6f;
 
+// A plan holds a table entry for each place along an axis.
+constexpr int64_t kMaxExtent = INT32_MAX;
+
 struct ResizeForm {
   ValueId x = kNoValue;
   ValueId scales = kNoValue;
@@ -28,7 +31,8 @@ struct Samples {
   size_t axis;
   int64_t extent;
   float scale;
-  std::vector<float> places;
+  // Not float, which from 2^24 on would not hold the indices of an axis that stays as it is.
+  std::vector<double> places;
 };
 
 // In float, as ORT does it: another precision would round a few exact halves the other way.
@@ -42,7 +46,15 @@ float Place(const std::string& mode, float index, float scale, float input, floa
   return input / 2 * (1 - output / (scale * input)) + centre;
 }
 
-Samples Sample(const Graph& graph, const ResizeForm& form, size_t entry) {
+// What is asked of one input axis.
+struct Request {
+  size_t axis;
+  int64_t extent;
+  float scale;
+  int64_t count;
+};
+
+Request ReadRequest(const Graph& graph, const ResizeForm& form, size_t entry) {
   const Shape& shape = graph.ShapeOf(form.x);
   if (form.axes.empty() && form.entries != shape.size()) {
     Fail(form.entries, " scales or sizes do not fit the shape ", shape);
@@ -53,18 +65,33 @@ Samples Sample(const Graph& graph, const ResizeForm& form, size_t entry) {
   const Number given = graph.HostOf(by_size ? form.sizes : form.scales).Get(entry);
   const float scale = by_size ? static_cast<float>(given) / extent : static_cast<float>(given);
   const Number count = by_size ? given : std::floor(scale * extent);
-  if (!(count >= 0 && count <= INT32_MAX) || (extent == 0 && count > 0)) {
+  if (!(count >= 0 && count <= kMaxExtent) || (extent == 0 && count > 0)) {
     Fail("axis ", axis, " of the shape ", shape, " cannot be resized as asked");
   }
-  Samples samples{axis, extent, scale, std::vector<float>(static_cast<size_t>(count))};
-  for (size_t i = 0; i < samples.places.size(); ++i) {
-    const float place = scale == 1 ? i : Place(form.coordinates, i, scale, extent, count);
-    samples.places[i] = std::clamp<float>(place, 0, extent - 1);
+  return {axis, extent, scale, static_cast<int64_t>(count)};
+}
+
+// ORT copies the input then, whatever the scales are.
+bool KeepsShape(const Graph& graph, const ResizeForm& form) {
+  for (size_t entry = 0; entry < form.entries; ++entry) {
+    const Request request = ReadRequest(graph, form, entry);
+    if (request.count != request.extent) return false;
+  }
+  return true;
+}
+
+Samples Sample(const Graph& graph, const ResizeForm& form, size_t entry) {
+  const auto [axis, extent, asked, count] = ReadRequest(graph, form, entry);
+  const float scale = KeepsShape(graph, form) ? 1 : asked;
+  Samples samples{axis, extent, scale, std::vector<double>(count)};
+  for (int64_t i = 0; i < count; ++i) {
+    const double place = scale == 1 ? double(i) : Place(form.coordinates, i, scale, extent, count);
+    samples.places[i] = std::clamp<double>(place, 0, extent - 1);
   }
   return samples;
 }
 
-float Round(const std::string& mode, float place, float scale) {
+double Round(const std::string& mode, double place, float scale) {
   if (mode == "round_prefer_floor" || mode == "round_prefer_ceil") {
     const bool is_tie = std::fabs(place - std::floor(place) - 0.5f) <= kTieTolerance;
     if (!is_tie) return std::round(place);
@@ -79,7 +106,7 @@ ValueId TakeRounded(Builder& b, ValueId x, const ResizeForm& form, size_t entry,
   const ValueId indices = b.Constant(DataType::kInt64, [=](const Graph& graph) {
     const Samples samples = Sample(graph, form, entry);
     Shape table;
-    for (float place : samples.places) table.push_back(Round(rounding, place, samples.scale));
+    for (double place : samples.places) table.push_back(Round(rounding, place, samples.scale));
     return HostTensor::OfInts(table);
   });
   return b.Take(x, form.axes.empty() ? entry : form.axes[entry], indices);
@@ -95,7 +122,8 @@ ValueId Interpolate(Builder& b, ValueId x, const ResizeForm& form, size_t entry)
       HostTensor table(type, shape);
       for (int64_t i = 0; i < shape[0]; ++i) {
         const float fraction = samples.places[i] - std::floor(samples.places[i]);
-        table.Set(i, of_upper ? fraction : 1 - fraction);
+        // On an element, both terms are that element. A weight of 0 would make its infinity NaN.
+        table.Set(i, fraction == 0 ? 0.5f : of_upper ? fraction : 1 - fraction);
       }
       return table;
     });
@@ -163,12 +191,12 @@ void ImportResize(Builder& b) {
       !HasWholeScales(b.graph(), form.scales)) {
     Refuse("ONNX and ORT disagree on align_corners, unless scales are constant whole numbers");
   }
-  ValueId result = form.x;
+  ValueId result = mode == "linear" ? b.Widened(form.x) : form.x;
   for (size_t entry = 0; entry < form.entries; ++entry) {
     result = mode == "linear" ? Interpolate(b, result, form, entry)
                               : TakeRounded(b, result, form, entry, form.rounding);
   }
-  b.SetOutput(result);
+  b.SetOutput(b.Cast(result, b.InputType(0)));
 }
 
 constexpr Importer kImporters[] = {

@@ -26,6 +26,11 @@ void ImportDropout(Builder& b) {
   }
 }
 
+Shape WithoutZeros(Shape shape) {
+  shape.erase(std::remove(shape.begin(), shape.end(), 0), shape.end());
+  return shape;
+}
+
 void ImportReshape(Builder& b) {
   const ValueId x = b.Input(0);
   const ValueId target = b.Parameter(1);
@@ -41,11 +46,14 @@ void ImportReshape(Builder& b) {
     const auto inferred = std::find(shape.begin(), shape.end(), -1);
     if (inferred != shape.end()) {
       *inferred = 1;
-      const int64_t rest = ElementCount(shape);
-      if (rest == 0 || graph.CountOf(x) % rest != 0) {
+      // ONNX forbids a -1 beside a literal 0. ORT infers it from the extents that are not 0.
+      const bool skips_zeros = zero_is_zero && Contains(shape, 0);
+      const int64_t rest = ElementCount(skips_zeros ? WithoutZeros(shape) : shape);
+      const int64_t count = ElementCount(skips_zeros ? WithoutZeros(input) : input);
+      if (rest == 0 || count % rest != 0) {
         Fail("the shape ", input, " cannot become ", graph.IntsOf(target));
       }
-      *inferred = graph.CountOf(x) / rest;
+      *inferred = count / rest;
     }
     return shape;
   }));
@@ -122,7 +130,8 @@ void ImportRange(Builder& b) {
       Fail("its step is 0, or it has more than ", kMaxRangeElements, " elements");
     }
     HostTensor range(type, {static_cast<int64_t>(std::max<Number>(std::ceil(steps), 0))});
-    for (int64_t i = 0; i < range.count(); ++i) range.Set(i, start + i * delta);
+    // Each element is the rounded one before it plus the step, as in ORT and in ONNX's function.
+    for (int64_t i = 0; i < range.count(); ++i) range.Set(i, i ? range.Get(i - 1) + delta : start);
     return range;
   }));
 }

@@ -41,8 +41,11 @@ Shape ResolveSlice(const Graph& graph, Op& op, const SliceParameters& given) {
     const bool forward = steps[i] > 0;
     const int64_t step = std::abs(std::clamp(steps[i], -extent, extent));
     const int64_t start = place(starts[i], 0, forward ? extent : extent - 1);
+    // To ORT, either type's greatest number means "as far as it goes", backwards too.
+    const bool is_open = ends[i] == INT32_MAX || ends[i] == INT64_MAX;
+    const int64_t end = !is_open ? ends[i] : forward ? INT64_MAX : INT64_MIN;
     const int64_t distance =
-        forward ? place(ends[i], 0, extent) - start : start - place(ends[i], -1, extent - 1);
+        forward ? place(end, 0, extent) - start : start - place(end, -1, extent - 1);
     const int64_t count = std::max<int64_t>((distance + step - 1) / step, 0);
     range.starts[axes[i]] = forward ? start : start - (count - 1) * step;
     range.steps[axes[i]] = step;

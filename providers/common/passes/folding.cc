@@ -17,6 +17,14 @@ QuantizedForm FormOf(const Op& op) {
   return form;
 }
 
+// Zeros in the form that the first input of `op` has.
+ValueId StoredZeros(Graph& graph, const Op& op, const Shape& shape) {
+  const Quantization* quantization = op.QuantizationOf(0);
+  const std::vector<Number> zeros(ElementCount(shape),
+                                  quantization ? quantization->zero_points[0] : 0);
+  return graph.AddConstant(HostTensor::Of(graph.TypeOf(op.inputs[0]), shape, zeros));
+}
+
 // A fused operation, and the value whose producer it is made from.
 struct Match {
   Op op;
@@ -207,8 +215,15 @@ void Folding::Apply(Graph& graph) const {
     const Op* source = uses.Producer(fold.source.output, fold.source.kind);
     const Op* last = uses.Producer(fold.result.output);
     // With these shapes it may have become a view, or have nothing to do.
-    if (!source || !last || source->inputs != fold.source.inputs) continue;
+    if (!source || !last) continue;
+    std::vector<ValueId> inputs = fold.source.inputs;
     Op result = fold.result;
+    // Zeros have taken the place of a convolution's empty image.
+    if (HasWeights(source->kind) && source->inputs[0] != inputs[0]) {
+      inputs[0] = source->inputs[0];
+      result.inputs[0] = StoredZeros(graph, result, graph.ShapeOf(inputs[0]));
+    }
+    if (source->inputs != inputs) continue;
     result.attributes = source->attributes;
     graph.ops[last - graph.ops.data()] = std::move(result);
   }

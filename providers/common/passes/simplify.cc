@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "graph/view.h"
 #include "passes/specialize.h"
@@ -14,6 +13,30 @@ void BecomeFill(Graph& graph, Op& op, Number value) {
   op.Become(OpKind::kExpand, {scalar});
 }
 
+// Puts zeros in the place of an empty image, which leaves the bias to the kernel.
+void ConvolveZeros(Graph& graph, Op& op) {
+  const DataType type = graph.TypeOf(op.output);
+  const bool transposed = op.kind == OpKind::kConvTranspose;
+  Window& window = op.As<Window>();
+  Shape image = graph.ShapeOf(op.inputs[0]);
+  if (image[1] == 0) {
+    image[1] = window.groups;
+    Shape weight = graph.ShapeOf(op.inputs[1]);
+    weight[transposed ? 0 : 1] = transposed ? window.groups : 1;
+    op.inputs[1] = graph.AddConstant(HostTensor(type, weight));
+  }
+  for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
+    if (image[axis + 2] > 0) continue;
+    image[axis + 2] = 1;
+    if (transposed) {
+      window.pads_end[axis] += window.strides[axis];
+    } else {
+      --(window.pads_end[axis] > 0 ? window.pads_end : window.pads_begin)[axis];
+    }
+  }
+  op.inputs[0] = graph.AddConstant(HostTensor(type, image));
+}
+
 // The output is not empty, though the first input is.
 void SimplifyEmptyOperand(Graph& graph, Op& op) {
   const DataType type = graph.TypeOf(op.output);
@@ -23,16 +46,18 @@ void SimplifyEmptyOperand(Graph& graph, Op& op) {
     case OpKind::kDynamicZeroPoint:
     case OpKind::kMatMul:
     case OpKind::kMatMulInteger:
+    case OpKind::kReduceMean:  // ONNX leaves it undefined, and ORT gives 0.
     case OpKind::kReduceSum:
       return BecomeFill(graph, op, 0);
-    case OpKind::kReduceMean:
-      return BecomeFill(graph, op, NAN);
     case OpKind::kReduceMax:
       return BecomeFill(graph, op, Lowest(type));
     case OpKind::kReduceMin:
       return BecomeFill(graph, op, Highest(type));
     case OpKind::kPad:
       return BecomeFill(graph, op, op.As<Padding>().value);
+    case OpKind::kConv:
+    case OpKind::kConvTranspose:
+      return ConvolveZeros(graph, op);
     case OpKind::kGemm: {
       const Shape output = graph.ShapeOf(op.output);
       op.inputs[0] = graph.AddConstant(HostTensor(type, {output[0], 1}));
