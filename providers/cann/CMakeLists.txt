@@ -8,7 +8,9 @@ epforge_add_provider(cann SOURCES
   src/status.cc
   src/stream.cc
   src/kernels/binary.cc
+  src/kernels/contraction.cc
   src/kernels/convolution.cc
+  src/kernels/copying.cc
   src/kernels/launcher.cc
   src/kernels/matrix.cc
   src/kernels/movement.cc
@@ -16,7 +18,9 @@ epforge_add_provider(cann SOURCES
   src/kernels/pooling.cc
   src/kernels/reduction.cc
   src/kernels/registry.cc
-  src/kernels/unary.cc)
+  src/kernels/scaling.cc
+  src/kernels/unary.cc
+  src/kernels/unfolding.cc)
 target_link_libraries(epforge_cann PRIVATE epforge_core_device ${CMAKE_DL_LIBS})
 
 if(EPFORGE_CANN_INCLUDE_DIRS)

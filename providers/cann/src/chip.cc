@@ -1,7 +1,5 @@
 #include "chip.h"
 
-#include "graph/error.h"
-
 namespace epforge::cann {
 
 bool IsFloat16Chip(const std::string& soc) {
@@ -19,15 +17,15 @@ Chip::Chip(std::string soc, Options& options)
       options
           .TakeChoice("precision_mode", {"allow_fp32_to_fp16", "force_fp32", "force_fp16",
                                          "must_keep_origin_dtype", "allow_mix_precision"})
-          .value_or("allow_fp32_to_fp16");
-  must_keep_float32_ = mode == "force_fp32" || mode == "must_keep_origin_dtype";
-  if (is_float16_chip_ || mode == "allow_mix_precision") math_ = kAllowLower;
-  if (mode == "force_fp16") math_ = kUseFloat16;
-}
-
-void Chip::CheckCube(DataType type) const {
-  if (type == DataType::kFloat && is_float16_chip_ && must_keep_float32_) {
-    Refuse(name_, " would compute it in float16, which precision_mode forbids");
+          .value_or("must_keep_origin_dtype");
+  if (mode == "force_fp16") {
+    math_ = kUseFloat16;
+  } else if (is_float16_chip_) {
+    math_ = kAllowLower;
+    const bool may_round = mode == "allow_fp32_to_fp16" || mode == "allow_mix_precision";
+    feeding_ = may_round ? Feeding::kScaled : Feeding::kSplit;
+  } else if (mode == "allow_mix_precision") {
+    math_ = kAllowLower;
   }
 }
 

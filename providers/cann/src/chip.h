@@ -12,6 +12,15 @@ namespace epforge::cann {
 // aclnn's `cubeMathType`: how matrix products and convolutions treat float32.
 enum CubeMath : int8_t { kKeepType = 0, kAllowLower = 1, kUseFloat16 = 2 };
 
+// How a product's float32 operands reach the matrix unit.
+enum class Feeding {
+  kAsTheyAre,
+  // Scaled into float16's range, which keeps about three digits.
+  kScaled,
+  // Scaled and cut into several float16 numbers, which keeps float32's digits.
+  kSplit,
+};
+
 // 310, 310P and the first 910 multiply only in float16, and have fewer kernels.
 bool IsFloat16Chip(const std::string& soc);
 
@@ -21,10 +30,10 @@ class Chip {
 
   const std::string& name() const { return name_; }
   bool is_float16_chip() const { return is_float16_chip_; }
-  bool must_keep_float32() const { return must_keep_float32_; }
 
-  // Refuses a product that the chip cannot compute as precisely as the session demands.
-  void CheckCube(DataType type) const;
+  Feeding FeedingFor(DataType type) const {
+    return type == DataType::kFloat ? feeding_ : Feeding::kAsTheyAre;
+  }
   CubeMath MathFor(DataType type) const { return type == DataType::kFloat ? math_ : kKeepType; }
 
   // Some versions of CANN have no exact float32 convolution, which shows only when one is tried.
@@ -33,7 +42,7 @@ class Chip {
  private:
   const std::string name_;
   const bool is_float16_chip_;
-  bool must_keep_float32_ = false;
+  Feeding feeding_ = Feeding::kAsTheyAre;
   CubeMath math_ = kKeepType;
 };
 

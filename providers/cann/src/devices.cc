@@ -45,8 +45,7 @@ constexpr const char* kFloat16ChipHint =
 class CannDevice final : public Device {
  public:
   CannDevice(int id, const std::string& soc)
-      : info_{id, soc, IsFloat16Chip(soc) ? "fp16" : "fp32",
-              IsFloat16Chip(soc) ? kFloat16ChipHint : ""},
+      : info_{id, soc, "fp32", IsFloat16Chip(soc) ? kFloat16ChipHint : ""},
         npu_(std::make_shared<Npu>(id)),
         pool_(std::make_shared<Pool>(npu_)) {}
 

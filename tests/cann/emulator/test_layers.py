@@ -98,6 +98,8 @@ def test_random_convolutions(device, spatial, transposed):
     for case in range(30):
         kernel, strides, dilations = random.integers(1, 4, (3, spatial))
         pads = random.integers(0, 3, spatial)
+        if transposed and spatial == 3:
+            pads = np.minimum(pads, (kernel - 1) * dilations)
         batch, groups, inputs, outputs = map(int, random.integers(1, 4, 4))
         dtype = FLOATS[case % 2]
         x = sample((batch, groups * inputs, *random.integers(7, 11, spatial)), dtype)
@@ -229,14 +231,43 @@ IN_FP32, IN_HF32, IN_FP16 = [1 + 2**-12, 2**20], [1, 2**20], [1, np.inf]
         (A2, ALLOW_LOWER, IN_HF32),
         (A2, USE_FP16, IN_FP16),
         (A2, USE_HF32, IN_HF32),
-        (P310, ALLOW_LOWER, IN_FP16),
-        (P310, USE_FP16, IN_FP16),
     ],
 )
 def test_precision_follows_the_chip_and_the_math_type(device, operator, soc, math, expected):
     with device.control.settings(soc=soc):
         result = device.run(operator, *CUBE_CALLS[operator](PROBES, Out((2, 1))), math)
     assert result.ravel().tolist() == expected
+
+
+@pytest.mark.parametrize("math", [ALLOW_LOWER, USE_FP16])
+@pytest.mark.parametrize("operator", CUBE_CALLS)
+@pytest.mark.usefixtures("on_310p")
+def test_a_310p_rounds_operands_to_fp16(device, operator, math):
+    result = device.run(operator, *CUBE_CALLS[operator](PROBES, Out((2, 1))), math)
+    assert result.ravel().tolist() == IN_FP16
+
+
+@pytest.mark.parametrize(("soc", "product"), [(P310, 120_001), (A2, np.inf)])
+def test_only_a_310ps_matrix_product_keeps_float_sums(device, soc, product):
+    row, ones = np.float32([[60_000, 60_000, 1]]), np.ones((1, 3), "float32")
+    convolution = (row[None], ones[None], None, [1], [0], [1], False, [], 1, Out((1, 1, 1)))
+    with device.control.settings(soc=soc):
+        assert device.run("Matmul", row, ones.T.copy(), Out((1, 1)), USE_FP16).item() == product
+        assert device.run("Convolution", *convolution, USE_FP16).item() == np.inf
+
+
+def test_addmm_rounds_its_product_before_all_but_a_bias(device):
+    def addmm(addend, beta, alpha):
+        a, c = np.float16([[300]]), np.float16([[addend]])
+        return device.run("Addmm", c, a, a, beta, alpha, Out((1, 1), "float16"), KEEP).item()
+
+    assert addmm(-60_000, 1.0, 1.0) == 30_000
+    assert addmm(-30_000, 2.0, 1.0) == addmm(0, 1.0, 0.125) == np.inf
+
+
+def test_addmm_takes_a_tiny_factor_for_zero(device):
+    large = ONE * 1e8
+    assert device.run("Addmm", large, large, ONE, 1e-8, 1e-8, Out((1, 1)), KEEP).item() == 0
 
 
 @pytest.mark.parametrize("operator", CUBE_CALLS)

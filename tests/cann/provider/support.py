@@ -51,7 +51,7 @@ def dense_layer(width=16):
 
 def lacks_negative_steps(plugin):
     """Such a chip leaves a Slice to the CPU unless its steps are known to be positive."""
-    return plugin.precision == "fp16"
+    return plugin.chip.startswith("Ascend310")
 
 
 def floats(*shape, seed=0):

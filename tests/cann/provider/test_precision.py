@@ -1,40 +1,101 @@
-"""The precision of fp32 matrix products follows the chip and `precision_mode`."""
+"""Float32 products give float32's results on every chip, unless `precision_mode` asks for less."""
 
 import numpy as np
 import pytest
-from cann.provider.support import Checked, check_network, floats, open_with_report, parse
+from cann.provider.products import EXACT, THREE_DIGITS, Product, away_from_zero
+from cann.provider.support import CAPTURE, Checked, counting, floats, kernels, parse
 
 from epforge.models import NAMES, generate
+from epforge.smoke.compare import network_error
+from epforge.smoke.plugin import open_on_cpu
 
 pytestmark = pytest.mark.native
 
 EXACT_MODES = ["force_fp32", "must_keep_origin_dtype"]
-MODES = [*EXACT_MODES, "force_fp16", "allow_fp32_to_fp16", "allow_mix_precision"]
+FAST_MODES = ["allow_fp32_to_fp16", "allow_mix_precision"]
+MODES = [*EXACT_MODES, *FAST_MODES, "force_fp16"]
 
-#: fp16 and HF32 both round this to 1.
-FINE = np.float32(1 + 2**-15)
-PRODUCTS = {
-    "MatMul": "(float[1, 1, 1, 1] x, float[1, 1, 1, 1] w) => (y) { y = MatMul(x, w) }",
-    "Conv": "(float[1, 1, 1, 1] x, float[1, 1, 1, 1] w) => (y) { y = Conv(x, w) }",
-}
+MATMUL = Product("MatMul", (150, 130), (130, 140))
+CONV = Product("Conv", (2, 16, 24, 20), (64, 16, 3, 3), pads=[1, 1, 1, 1])
+#: A 310P gives these to its matrix unit.
+LARGE = [
+    MATMUL,
+    CONV,
+    Product("MatMul", (2, 1, 80, 90), (3, 90, 100)),
+    Product("Gemm", (130, 150), (140, 130), transA=1, transB=1, alpha=0.3),
+    Product("Conv", (1, 48, 900), (128, 24, 5), group=2, dilations=[3], strides=[2], pads=[0, 4]),
+    Product("ConvTranspose", (1, 96, 16, 16), (96, 32, 4, 4), strides=[2, 2], pads=[1, 0, 1, 2]),
+]
+#: These are too small or too thin for that to pay.
+SMALL = [
+    Product("MatMul", (5, 7), (7, 6)),
+    Product("MatMul", (2, 300), (300, 400)),
+    Product("Conv", (2, 8, 9, 9), (8, 1, 3, 3), group=8, pads=[1, 1, 1, 1]),
+    Product("Conv", (1, 4, 4, 5, 6), (3, 4, 2, 2, 3)),
+    Product("ConvTranspose", (2, 4, 9), (4, 3, 5), group=2, strides=[3], dilations=[2]),
+]
+WITH_BIAS = [
+    Product("Gemm", (150, 130), (130, 140), (150, 1), alpha=1e-8, beta=3e-8),
+    Product("Conv", (1, 32, 20, 20), (64, 32, 3, 3), (64,)),
+    Product("ConvTranspose", (2, 6, 5, 4), (6, 4, 3, 3), (8,), group=2, strides=[2, 1]),
+]
 
 
-def times_one(cann, operator, **options):
-    """FINE times 1, as the provider computes it."""
-    session = cann.open(parse(PRODUCTS[operator]), options=options)
-    one = np.ones((1, 1, 1, 1), np.float32)
-    [y] = session.run({"x": one * FINE, "w": one})
-    assert y.dtype == np.float32
-    return y.item()
+def sprinkled(array, *values):
+    """A copy with each of `values` in two places."""
+    result = array.copy()
+    places = np.random.default_rng(array.size).choice(array.size, (2, len(values)), replace=False)
+    result.flat[places] = values
+    return result
 
 
-def test_the_device_computes_in_the_precision_that_it_states(cann):
-    assert times_one(cann, "MatMul") == {"fp32": FINE, "fp16": 1}[cann.precision]
+def mostly_zeros(array):
+    return np.where(abs(array) > 1, array, 0)
 
 
-def test_force_fp16_lowers_products_and_keeps_the_types(cann):
-    for operator in PRODUCTS:
-        assert times_one(cann, operator, precision_mode="force_fp16") == 1
+def rescaled(x, w):
+    """Operands of which float16 holds neither the values nor the products."""
+    yield "large", x * 1e18, w * 1e17
+    yield "tiny", x * 1e-15, w * 1e-15
+    yield "large by tiny", x * 5e37, w * 1e-37
+    yield "tiny by large", x * 1e-30, w * 1e30
+
+
+def harsh(x, w):
+    yield "ordinary", x, w
+    yield from rescaled(x, w)
+    yield "subnormal", x * 1e-41, w * 1e30
+    yield "a block of zeros", np.where(np.arange(x.shape[-1]) < x.shape[-1] // 2, 0, x), w
+    for outlier in (1e9, 1e30):
+        yield f"{outlier} meets zeros", sprinkled(x, outlier, -outlier), mostly_zeros(w)
+        yield f"zeros meet {outlier}", mostly_zeros(x), sprinkled(w, outlier)
+    yield "outliers in both", sprinkled(mostly_zeros(x), 1e15), sprinkled(mostly_zeros(w), 1e15)
+    yield "infinities and NaN", sprinkled(x, np.inf, -np.inf, np.nan), mostly_zeros(w)
+    yield "infinite weights", mostly_zeros(x), sprinkled(w, np.inf, -np.inf, np.nan)
+    yield "infinity meets a tiny weight", sprinkled(x, np.inf), sprinkled(w * 1e-30, 1e20)
+
+
+def check_harsh_operands(cann, product, **options):
+    session = product.open(cann, **options)
+    for note, x, w in harsh(*product.operands()):
+        product.check(session, [x, w], EXACT, note)
+
+
+def rounds(cann, product, **options):
+    """Whether an operand loses the bits that float16 and HF32 lack."""
+    fine = np.float32(1 + 2**-15)
+    x, w = map(np.zeros_like, product.operands())
+    w.flat[0] = 1
+    return {fine: False, 1: True}[product.run(product.open(cann, **options), [x + fine, w]).max()]
+
+
+def test_the_device_keeps_float32(cann):
+    assert cann.precision == "fp32"
+    for product in (MATMUL, CONV):
+        assert not rounds(cann, product)
+        for mode in EXACT_MODES:
+            assert not rounds(cann, product, precision_mode=mode)
+        assert rounds(cann, product, precision_mode="force_fp16")
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -44,47 +105,161 @@ def test_no_mode_touches_other_operators(cann, mode):
 
 
 @pytest.mark.emulated
-def test_an_a2_keeps_fp32(host):
+def test_an_a2_lowers_float32_only_in_two_modes(host):
     cann = host.load(soc="Ascend910B4")
-    assert (cann.chip, cann.precision) == ("Ascend910B4", "fp32")
-    for operator in PRODUCTS:
-        assert times_one(cann, operator) == FINE
-        for mode in EXACT_MODES:
-            assert times_one(cann, operator, precision_mode=mode) == FINE
-
-    network = generate("vgg")
-    for mode in MODES:
-        session = cann.open(network.model, options={"precision_mode": mode})
-        check_network(cann, session, network, network.feeds(), precision="fp16")
+    assert "speed_hint" not in cann.devices[0].ep_metadata
+    for product in (MATMUL, CONV):
+        lowering = [mode for mode in MODES if rounds(cann, product, precision_mode=mode)]
+        assert lowering == ["allow_mix_precision", "force_fp16"]
+    for product in WITH_BIAS:
+        product.check(product.open(cann), product.operands(), EXACT)
 
 
 @pytest.mark.emulated
-def test_an_a2_that_refuses_fp32_convolution_still_runs_it(host):
+def test_an_a2_that_refuses_fp32_convolution_still_keeps_float32(host):
     """CANN's documentation and its source disagree on whether it does."""
     cann = host.load(fp32_convolution="refuse")
-    network = generate("resnet")
-    session = cann.open(network.model)
-    for batch in (1, 2):
-        check_network(cann, session, network, network.feeds(batch=batch), precision="fp16")
-    assert times_one(cann, "MatMul") == FINE
+    for product in (CONV, *SMALL[2:]):
+        check_harsh_operands(cann, product)
+    assert not rounds(cann, CONV, precision_mode="force_fp32")
 
 
 @pytest.mark.emulated
-def test_a_310p_runs_every_network_in_fp16(host):
+def test_a_310p_judges_each_output_by_its_own_terms(host, emulator):
     cann = host.load(soc="Ascend310P3")
-    assert (cann.chip, cann.precision) == ("Ascend310P3", "fp16")
-    assert times_one(cann, "MatMul") == times_one(cann, "Conv") == 1
-    for name in NAMES:
-        for dtype in ("float32", "float16"):
-            network = generate(name, dtype)
-            check_network(cann, cann.open(network.model), network, network.feeds(batch=2))
-
-
-@pytest.mark.emulated
-def test_a_310p_leaves_products_to_the_cpu_when_fp32_is_demanded(host, tmp_path):
-    cann = host.load(soc="Ascend310P3")
+    assert cann.precision == "fp32"
+    assert "precision_mode=allow_fp32_to_fp16" in cann.devices[0].ep_metadata["speed_hint"]
+    for product in LARGE + SMALL:
+        with counting(emulator) as counts:
+            check_harsh_operands(cann, product)
+        assert ("Matmul" in kernels(counts)) == (product in LARGE), product
+    for product in WITH_BIAS:
+        product.check(product.open(cann), product.operands(), EXACT)
     for mode in EXACT_MODES:
-        for operator, text in PRODUCTS.items():
-            checked, report = open_with_report(cann, parse(text), tmp_path, precision_mode=mode)
-            assert checked.placement.cpu_nodes == (operator,)
-            assert "precision_mode" in report["refusals"][0]["reason"]
+        assert not rounds(cann, MATMUL, precision_mode=mode)
+        assert not rounds(cann, CONV, precision_mode=mode)
+
+
+@pytest.mark.emulated
+def test_a_310p_keeps_the_digits_of_elements_far_below_their_rows_largest(host):
+    """The identity picks out each element. The limits are those that docs/cann.md states."""
+    cann = host.load(soc="Ascend310P3")
+    product = Product("MatMul", (200, 128), (128, 128))
+    session = product.open(cann)
+    random = np.random.default_rng(0)
+    identity = np.eye(128, dtype=np.float32)
+
+    def spread(bits):
+        return np.float32(2 ** random.uniform(-bits, 0, (200, 128)))
+
+    rows = np.float32(2 ** random.uniform(-50, 120, (200, 1)))
+    product.check(session, [rows * spread(56), identity], 2**-22)
+    two_sizes = spread(27) * np.float32(random.choice([1e30, 1e-20], (200, 128)))
+    product.check(session, [two_sizes, identity], 2**-22)
+    x = spread(120)
+    errors = abs(product.run(session, [x, identity]) - x)
+    assert np.all(errors <= 2**-22 * x + 2**-78 * x.max(axis=1, keepdims=True))
+
+
+@pytest.mark.emulated
+def test_a_310p_averages_in_float32(host):
+    cann = host.load(soc="Ascend310P3")
+    x = sprinkled(floats(2, 3, 8, 8) * 1e6, 1e30, np.inf, np.nan)
+    for pads in ([0, 0, 0, 0], [1, 1, 1, 1]):
+        pool = Product("AveragePool", x.shape, kernel_shape=[3, 3], pads=pads)
+        pool.check(pool.open(cann), [x], EXACT)
+    session = cann.open(parse("(float[1, 1, 1, 2] x) => (y) { y = GlobalAveragePool(x) }"))
+    assert session.run({"x": np.float32([[[[1e6, 1e6 + 1]]]])})[0].item() == 1e6 + 0.5
+
+
+@pytest.mark.emulated
+def test_the_fast_modes_of_a_310p_keep_float32s_range(host, emulator):
+    cann = host.load(soc="Ascend310P3")
+    for product in LARGE + SMALL:
+        session = product.open(cann, precision_mode="allow_fp32_to_fp16")
+        x, w = map(away_from_zero, product.operands())
+        cases = [*rescaled(x, w), ("alike", x * 0 + 7e4, w * 0 + 7e4)]
+        cases += [("outliers", sprinkled(x, 1e30), w), ("NaN", sprinkled(x, np.nan), w)]
+        for note, *operands in cases:
+            product.check(session, operands, THREE_DIGITS, note)
+    for product in WITH_BIAS:
+        session = product.open(cann, precision_mode="allow_fp32_to_fp16")
+        product.check(session, product.operands(), THREE_DIGITS)
+
+    for mode in FAST_MODES:
+        for product, kernel in [(MATMUL, "Matmul"), (CONV, "Convolution")]:
+            with counting(emulator) as counts:
+                assert rounds(cann, product, precision_mode=mode)
+            assert kernels(counts)[kernel] == 1
+            session = product.open(cann, precision_mode=mode)
+            x, w = product.operands()
+            product.check(session, [sprinkled(x * 1e6, np.inf), w], THREE_DIGITS)
+
+
+@pytest.mark.emulated
+def test_a_310p_replays_exact_products_and_allocates_nothing_when_warm(host, emulator):
+    cann = host.load(soc="Ascend310P3")
+    fast = {"precision_mode": "allow_fp32_to_fp16"}
+    for options, tolerance in [({}, EXACT), (CAPTURE, EXACT), (CAPTURE | fast, THREE_DIGITS)]:
+        for product in (CONV, LARGE[-1]):
+            session = product.open(cann, **options)
+            for _ in range(3):
+                product.run(session, product.operands())
+            _, *operands = next(rescaled(*product.operands()))
+            with counting(emulator) as counts:
+                product.check(session, operands, tolerance)
+            assert (counts["allocations"], counts["synchronizations"]) == (0, 1)
+            assert (counts["launches"] == 0) == bool(options)
+
+
+@pytest.mark.emulated
+def test_a_310p_runs_every_network_whole(host):
+    cann = host.load(soc="Ascend310P3")
+    fast = {"precision_mode": "allow_fp32_to_fp16"}
+    for name in NAMES:
+        for dtype, options, tolerance in [
+            ("float32", {}, 1e-5),
+            ("float32", fast, 2e-2),
+            ("float16", {}, 2e-2),
+        ]:
+            network = generate(name, dtype)
+            session, feeds = cann.open(network.model, options=options), network.feeds(batch=2)
+            expected = open_on_cpu(network.model).run(feeds)
+            assert len(session.placement.partitions) == 1
+            assert network_error(session.run(feeds), expected) <= tolerance, (name, dtype, options)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("soc", ["Ascend910B3", "Ascend310P3"])
+def test_a_float16_gemm_rounds_only_its_result(host, soc):
+    cann = host.load(soc=soc)
+    a, b = np.full((2, 64), 40, np.float16), np.full((64, 3), 40, np.float16)
+    for c, attributes, expected in [
+        (np.full(3, 8), {"alpha": 0.125}, 12_808),
+        (np.full((2, 3), -60_000), {}, 42_400),
+        (np.full(3, -1), {"beta": 102_000.0}, 400),
+        (np.full(3, np.nan), {"alpha": 0.5, "beta": 0.0}, 51_200),
+    ]:
+        operands = [a, b] if c is None else [a, b, np.float16(c)]
+        gemm = Product("Gemm", *(operand.shape for operand in operands), **attributes)
+        y = gemm.run(gemm.open(cann, "float16"), operands)
+        np.testing.assert_array_equal(y, np.full((2, 3), expected, np.float16), repr(gemm))
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("soc", ["Ascend910B3", "Ascend310P3"])
+def test_nan_stays_nan_through_pools_and_activations(host, soc):
+    cann = host.load(soc=soc)
+    nodes = [
+        *(f"{name}Pool<kernel_shape = [2, 2]>" for name in ("Max", "Average")),
+        *(f"{name}Pool<kernel_shape = [3, 3], pads = [2, 0, 0, 2]>" for name in ("Max", "Average")),
+        *("GlobalMaxPool", "GlobalAveragePool", "Relu", "LeakyRelu", "Elu", "Selu", "Gelu"),
+        *("HardSigmoid", "HardSwish", "Mish", "Sigmoid", "Softplus", "Tanh"),
+    ]
+    for dtype, name in [("float32", "float"), ("float16", "float16")]:
+        # Each plane has its NaN in another place.
+        x = np.where(np.eye(4), np.nan, 1).reshape(1, 4, 2, 2).astype(dtype)
+        for node in nodes:
+            model = parse(f"({name}[1, 4, 2, 2] x) => (y) {{ y = {node}(x) }}", opset=20)
+            [y] = cann.open(model, optimize=False).run({"x": x})
+            assert np.isnan(y).any(axis=(2, 3)).all(), node

@@ -209,6 +209,11 @@ void PlanScalarPower(Plan& plan, const aclTensor* self, const aclScalar* handle,
   };
 }
 
+void PlanScalarProduct(Plan& plan, const aclTensor* self, const aclScalar* handle, aclTensor* out) {
+  PlanUnary(plan, self, out, {Only(ACL_FLOAT), REAL_MAP(p[0] * x)},
+            {plan.ScalarFor(handle, "other", ACL_FLOAT).real});
+}
+
 template <typename T>
 void Select(const Tensor& condition, const Tensor& a, const Tensor& b, const Tensor& y) {
   const std::vector<int64_t> flags = Read<int64_t>(condition.BroadcastTo(y.shape));
@@ -255,6 +260,8 @@ DEFINE_OPERATOR(Div, PlanDivision(plan, self, other, kNone, out), const aclTenso
                 const aclTensor* other, aclTensor* out)
 DEFINE_OPERATOR(DivMod, PlanDivision(plan, self, other, mode, out), const aclTensor* self,
                 const aclTensor* other, int mode, aclTensor* out)
+DEFINE_OPERATOR(Muls, PlanScalarProduct(plan, self, other, out), const aclTensor* self,
+                const aclScalar* other, aclTensor* out)
 DEFINE_OPERATOR(PowTensorScalar, PlanScalarPower(plan, self, exponent, out), const aclTensor* self,
                 const aclScalar* exponent, const aclTensor* out)
 DEFINE_OPERATOR(SWhere, PlanWhere(plan, condition, self, other, out), const aclTensor* condition,

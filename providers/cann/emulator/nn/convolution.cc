@@ -138,6 +138,11 @@ void CheckChipLimits(const Convolution& conv, const Tensor& x, Chip chip) {
     if (is_3d || !conv.is_transposed) Require(axis.pad <= 255, "a pad is over 255");
     if (is_3d || conv.is_transposed) Require(axis.dilation <= 255, "a dilation is over 255");
     if (conv.is_transposed) Require(axis.kernel <= 255, "the kernel is over 255");
+    if (conv.is_transposed) {
+      const int64_t margin = (axis.kernel - 1) * axis.dilation - axis.pad;
+      Require(margin <= 255, "(kernel - 1) * dilation - pad is over 255");
+      Require(!is_3d || margin >= 0, "(kernel - 1) * dilation - pad is negative");
+    }
     if (is_3d) Require(axis.kernel <= 511, "the kernel is over 511");
     if (is_3d) Require(axis.stride <= 63, "a stride is over 63");
     if (chip == Chip::k310P) {

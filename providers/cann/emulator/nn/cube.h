@@ -14,7 +14,7 @@ enum class Precision { kAsStored, kHf32, kFp16 };
 Precision CubePrecision(Chip chip, aclDataType type, int8_t cube_math_type);
 
 void RoundOperand(Precision precision, std::vector<float>& values);
-// In fp16 the result is fp16 too, even if it is then widened.
+// For convolutions and pools: in fp16 the result is fp16 too, even if it is then widened.
 void WriteResult(Precision precision, std::vector<float>& values, const Tensor& out);
 
 // A tensor's memory as rounded floats, to be indexed by its strides. Weights are large, so it is

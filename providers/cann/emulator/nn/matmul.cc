@@ -1,3 +1,6 @@
+#include <cfloat>
+#include <cmath>
+
 #include "aclnnop/aclnn_addmm.h"
 #include "aclnnop/aclnn_matmul.h"
 #include "nn/cube.h"
@@ -33,6 +36,17 @@ std::vector<float> MultiplyBatches(const Tensor& a, const Tensor& b, Precision p
   return result;
 }
 
+// The type in which the sums leave the matrix unit. A 310P keeps them whole for a float output.
+aclDataType SumType(Chip chip, aclDataType type, Precision precision) {
+  return chip == Chip::kA2 && precision == Precision::kFp16 ? ACL_FLOAT16 : type;
+}
+
+// CANN takes a factor that is within float's epsilon of 0 for 0.
+float Factor(Plan& plan, const aclScalar* handle, const char* name, aclDataType type) {
+  const auto factor = static_cast<float>(plan.ScalarFor(handle, name, type).real);
+  return std::fabs(factor) <= FLT_EPSILON ? 0 : factor;
+}
+
 void RequireSameDepth(const Tensor& a, const Tensor& b) {
   if (a.shape.back() == b.shape[b.rank() - 2]) return;
   Violate(kInvalidArgument, "%s cannot be multiplied by %s", Show(a.shape).c_str(),
@@ -58,9 +72,11 @@ extern "C" aclnnStatus aclnnMatmulGetWorkspaceSize(const aclTensor* self, const 
     if (has_columns) shape.push_back(b.shape.back());
     const Tensor y = plan.Output(out, "out", Only(a.type), shape);
     const Precision precision = CubePrecision(plan.chip, a.type, cube_math_type);
+    const aclDataType sum_type = SumType(plan.chip, a.type, precision);
     plan.kernel = [=](const Operands& at) {
       std::vector<float> result = MultiplyBatches(at(a), at(b), precision);
-      WriteResult(precision, result, at(y));
+      if (sum_type != y.type) RoundTo(sum_type, result);
+      Write(result, at(y));
     };
   });
 }
@@ -79,16 +95,22 @@ extern "C" aclnnStatus aclnnAddmmGetWorkspaceSize(const aclTensor* self, const a
     const Shape shape{a.shape[0], b.shape[1]};
     Require(BroadcastShapes(c.shape, shape) == shape, "self does not broadcast to the product");
     const Tensor y = plan.Output(out, "out", Only(a.type), shape);
-    const auto c_scale = static_cast<float>(plan.ScalarFor(beta, "beta", a.type).real);
-    const auto product_scale = static_cast<float>(plan.ScalarFor(alpha, "alpha", a.type).real);
+    const float c_scale = Factor(plan, beta, "beta", a.type);
+    const float product_scale = Factor(plan, alpha, "alpha", a.type);
     const Precision precision = CubePrecision(plan.chip, a.type, cube_math_type);
+    const aclDataType sum_type = SumType(plan.chip, a.type, precision);
+    // Only a plain bias is added inside the matrix unit, before the sums are rounded.
+    const bool is_bias =
+        c_scale == 1 && product_scale == 1 && c.size() == shape[1] && c.shape.back() == shape[1];
     plan.kernel = [=](const Operands& at) {
       std::vector<float> result = MultiplyBatches(at(a), at(b), precision);
+      if (!is_bias) RoundTo(sum_type, result);
       const std::vector<float> addend = Read<float>(at(c).BroadcastTo(shape));
       for (size_t i = 0; i < result.size(); ++i) {
         result[i] = product_scale * result[i] + (c_scale == 0 ? 0 : c_scale * addend[i]);
       }
-      WriteResult(precision, result, at(y));
+      RoundTo(sum_type, result);
+      Write(result, at(y));
     };
   });
 }

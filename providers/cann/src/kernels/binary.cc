@@ -10,8 +10,9 @@ constexpr int kFloorMode = 2;
 constexpr TypeSet kSlowTypes{DataType::kDouble, DataType::kInt16};
 constexpr size_t kMaxSlowRank = 5;
 
-// The inputs and then the output, with as few axes as the broadcast allows.
-std::vector<Tensor> Operands(const Launcher& l) {
+// The inputs and then the output, with as few axes as the broadcast allows. If those are still
+// too many for CANN, the inputs are expanded.
+std::vector<Tensor> Operands(Launcher& l) {
   std::vector<Tensor> tensors;
   for (size_t i = 0; i < l.op.inputs.size(); ++i) tensors.push_back(l.In(i));
   tensors.push_back(l.Out());
@@ -20,7 +21,12 @@ std::vector<Tensor> Operands(const Launcher& l) {
     views.push_back(View::Broadcasting(tensor.shape, tensors.back().shape));
   }
   Coalesce(views);
-  for (size_t i = 0; i < tensors.size(); ++i) tensors[i].shape = views[i].SourceShape();
+  const bool is_slow = kSlowTypes.Has(tensors[l.op.inputs.size() - 1].type);
+  const bool fits = views[0].shape.size() <= (is_slow ? kMaxSlowRank : kMaxRank);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    tensors[i] = fits ? tensors[i].As(views[i].SourceShape())
+                      : Packed(l, tensors[i].Through(views[i]), tensors[i].type).Flat();
+  }
   return tensors;
 }
 

@@ -1,9 +1,12 @@
-// Convolutions. CANN 8.1 takes one pad for both sides of an axis.
+// Convolutions. CANN's operator takes those that are within its limits and that it computes as
+// exactly as the session asks. The others become matrix products.
 
 #include <algorithm>
 
-#include "graph/log.h"
+#include "kernels/contraction.h"
 #include "kernels/registry.h"
+#include "kernels/scaling.h"
+#include "kernels/unfolding.h"
 
 namespace epforge::cann {
 namespace {
@@ -12,96 +15,130 @@ constexpr int64_t kMaxPad = 255;
 constexpr int64_t kMaxKernelOrDilation = 255;
 constexpr int64_t kMaxVolumeStride = 63;
 constexpr int64_t kMaxGroups = 65535;
+constexpr int64_t kMaxExtent = 1'000'000;
 constexpr int64_t kMaxFloat16ChipExtent = 4096;
 
 bool Exceeds(const Shape& numbers, int64_t limit) {
   return std::any_of(numbers.begin(), numbers.end(), [&](int64_t n) { return n > limit; });
 }
 
-void Convolve(Launcher& l, const Tensor& input, const Shape& pads, const Tensor& output) {
-  const Window& window = l.op.As<Window>();
-  const auto call = [&](CubeMath math) {
-    l.Call(ACLNN(Convolution), input, l.In(1), l.OptionalIn(2), window.strides, pads,
-           window.dilations, l.op.kind == OpKind::kConvTranspose, window.output_padding,
-           window.groups, output, math);
-  };
-  const CubeMath math = l.chip.MathFor(input.type);
-  if (input.type != DataType::kFloat || math != kKeepType || l.chip.must_keep_float32()) {
-    return call(math);
-  }
-  if (l.chip.lacks_exact_convolution) return call(kAllowLower);
-  try {
-    call(kKeepType);
-  } catch (const Rejection&) {
-    call(kAllowLower);
-    if (!l.chip.lacks_exact_convolution.exchange(true)) {
-      LogWarning(
-          "This CANN refuses exact float32 convolutions, so they run in HF32, with about three "
-          "digits. With precision_mode=force_fp32 they fail instead.");
+bool IsTransposed(const Launcher& l) { return l.op.kind == OpKind::kConvTranspose; }
+
+// CANN 8.1 takes one pad for both sides of an axis. The rest is added to the input beforehand, or,
+// when transposed, cropped from the result.
+struct Pads {
+  Shape common;
+  Shape begin;
+  Shape end;
+
+  explicit Pads(const Launcher& l) {
+    const Window& window = l.op.As<Window>();
+    for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
+      common.push_back(std::min({window.pads_begin[axis], window.pads_end[axis], kMaxPad}));
+      begin.push_back(window.pads_begin[axis] - common[axis]);
+      end.push_back(window.pads_end[axis] - common[axis]);
     }
+  }
+
+  Shape Around(Shape image) const {
+    for (size_t axis = 0; axis < common.size(); ++axis) image[axis + 2] += begin[axis] + end[axis];
+    return image;
+  }
+};
+
+bool FitsExtents(const Launcher& l, const Pads& pads, int64_t batch) {
+  const Shape input = IsTransposed(l) ? l.In(0).shape : pads.Around(l.In(0).shape);
+  const Shape output = IsTransposed(l) ? pads.Around(l.Out().shape) : l.Out().shape;
+  for (const Shape& shape : {input, output, l.In(1).shape, Shape{batch}}) {
+    if (Exceeds(shape, kMaxExtent)) return false;
+  }
+  return !l.chip.is_float16_chip() ||
+         !Exceeds(Shape(input.begin() + 2, input.end()), kMaxFloat16ChipExtent);
+}
+
+bool FitsWindow(const Launcher& l, const Pads& pads) {
+  const Window& window = l.op.As<Window>();
+  const bool volume = window.kernel.size() == 3;
+  if (window.groups > kMaxGroups) return false;
+  if (volume && Exceeds(window.strides, kMaxVolumeStride)) return false;
+  if (volume && l.chip.is_float16_chip() &&
+      (IsTransposed(l) || l.Out().type != DataType::kFloat16)) {
+    return false;
+  }
+  for (size_t axis = 0; IsTransposed(l) && axis < window.kernel.size(); ++axis) {
+    // CANN runs it as a forward convolution with this pad.
+    const int64_t pad = window.Span(axis) - 1 - pads.common[axis];
+    if (pad > kMaxPad || (volume && pad < 0)) return false;
+  }
+  if (!IsTransposed(l) && !volume && !l.chip.is_float16_chip()) return true;
+  return !Exceeds(window.kernel, kMaxKernelOrDilation) &&
+         !Exceeds(window.dilations, kMaxKernelOrDilation);
+}
+
+void CallConvolution(Launcher& l, const Pads& pads, const Tensor& images, const Tensor& weight,
+                     const std::optional<Tensor>& bias, const Tensor& out) {
+  const Launcher::Scope scope(l);
+  const Window& window = l.op.As<Window>();
+  const auto call = [&](const Tensor& input, const Tensor& output) {
+    l.Call(ACLNN(Convolution), input, weight, bias, window.strides, pads.common, window.dilations,
+           IsTransposed(l), window.output_padding, window.groups, output, l.chip.MathFor(out.type));
+  };
+  if (!IsTransposed(l)) return call(PadImage(l, images, pads.begin, pads.end, 0), out);
+  const Shape uncropped = pads.Around(out.shape);
+  if (uncropped == out.shape) return call(images, out);
+  const Tensor whole = l.Temporary(out.type, uncropped);
+  call(images, whole);
+  Shape starts{0, 0};
+  starts.insert(starts.end(), pads.begin.begin(), pads.begin.end());
+  Copy(l, Crop(whole, starts, out.shape), out);
+}
+
+// False if CANN's operator cannot do it.
+bool TryConvolution(Launcher& l) {
+  const Tensor out = l.Out();
+  const Feeding feeding = l.chip.FeedingFor(out.type);
+  // Its result is float16 on such a chip, so no splitting of its operands makes it exact.
+  if (feeding == Feeding::kSplit) return false;
+  const Pads pads(l);
+  const int64_t batch = out.shape[0] * (feeding == Feeding::kScaled ? 2 : 1);
+  if (!FitsWindow(l, pads) || !FitsExtents(l, pads, batch)) return false;
+  if (feeding == Feeding::kScaled) {
+    ConvolveScaled(l, [&](const Tensor& images, const Tensor& weight, const Tensor& sums) {
+      CallConvolution(l, pads, images, weight, std::nullopt, sums);
+    });
+    return true;
+  }
+
+  const bool is_exact_float32 =
+      out.type == DataType::kFloat && l.chip.MathFor(out.type) == kKeepType;
+  if (is_exact_float32 && l.chip.lacks_exact_convolution) return false;
+  try {
+    CallConvolution(l, pads, l.In(0), l.In(1), l.OptionalIn(2), out);
+    return true;
+  } catch (const Rejection&) {
+    if (!is_exact_float32) throw;
+    l.chip.lacks_exact_convolution = true;
+    return false;
   }
 }
 
 void LaunchConv(Launcher& l) {
-  const Window& window = l.op.As<Window>();
-  const Tensor input = l.In(0);
-  if (window.pads_begin == window.pads_end && !Exceeds(window.pads_begin, kMaxPad)) {
-    return Convolve(l, input, window.pads_begin, l.Out());
-  }
-  const Tensor padded = PadImage(l, input, window.pads_begin, window.pads_end, 0);
-  Convolve(l, padded, Shape(window.kernel.size(), 0), l.Out());
+  if (!TryConvolution(l)) ConvByProducts(l);
 }
 
-// Here pads crop the result. CANN does what both sides have in common, and a copy the rest.
 void LaunchConvTranspose(Launcher& l) {
-  const Window& window = l.op.As<Window>();
-  const Tensor out = l.Out();
-  Shape common;
-  Shape larger = out.shape;
-  SliceRange crop{Shape(larger.size(), 0), Shape(larger.size(), 1)};
-  for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
-    common.push_back(std::min({window.pads_begin[axis], window.pads_end[axis], kMaxPad}));
-    crop.starts[axis + 2] = window.pads_begin[axis] - common[axis];
-    larger[axis + 2] += window.pads_begin[axis] + window.pads_end[axis] - 2 * common[axis];
-  }
-  if (larger == out.shape) return Convolve(l, l.In(0), common, out);
-  const Tensor whole = l.Temporary(out.type, larger);
-  Convolve(l, l.In(0), common, whole);
-  CopyView(l, whole, View::Slicing(larger, crop, out.shape), out);
+  if (!TryConvolution(l)) ConvTransposeByProducts(l);
 }
 
-void CheckConvolution(const Graph& graph, const Op& op, const Chip& chip) {
-  const Window& window = op.As<Window>();
-  const DataType type = graph.TypeOf(op.output);
-  const bool transposed = op.kind == OpKind::kConvTranspose;
-  const bool volume = window.kernel.size() == 3;
-  chip.CheckCube(type);
-  if (window.kernel.empty() || window.kernel.size() > 3) Refuse("CANN convolves over 1 to 3 axes");
-  if (window.groups > kMaxGroups) Refuse("CANN takes at most ", kMaxGroups, " groups");
-  if (volume && Exceeds(window.strides, kMaxVolumeStride)) {
-    Refuse("CANN takes strides up to ", kMaxVolumeStride, " in three dimensions");
-  }
-  if ((transposed || volume || chip.is_float16_chip()) &&
-      (Exceeds(window.kernel, kMaxKernelOrDilation) ||
-       Exceeds(window.dilations, kMaxKernelOrDilation))) {
-    Refuse("CANN takes kernels and dilations up to ", kMaxKernelOrDilation, " here");
-  }
-  if (!chip.is_float16_chip()) return;
-  if (volume && (transposed || type != DataType::kFloat16)) {
-    Refuse(chip.name(), " convolves in three dimensions only forwards, and only float16");
-  }
-  const Shape input = graph.values[op.inputs[0]].shape.value_or(Shape());
-  if (input.size() > 2 && Exceeds(Shape(input.begin() + 2, input.end()), kMaxFloat16ChipExtent)) {
-    Refuse(chip.name(), " convolves extents up to ", kMaxFloat16ChipExtent);
-  }
+void CheckConvolution(const Graph&, const Op& op, const Chip&) {
+  const size_t axes = op.As<Window>().kernel.size();
+  if (axes == 0 || axes > 3) Refuse("CANN convolves over 1 to 3 axes");
 }
 
 const KernelRegistration kRegistration{
-    {OpKind::kConv, kFloats, {"Convolution", "ConstantPadNd"}, LaunchConv, CheckConvolution},
-    {OpKind::kConvTranspose,
-     kFloats,
-     {"Convolution", "InplaceCopy"},
-     LaunchConvTranspose,
+    {OpKind::kConv, kFloats, ContractionNeeds({"Convolution", "ConstantPadNd"}), LaunchConv,
+     CheckConvolution},
+    {OpKind::kConvTranspose, kFloats, ContractionNeeds({"Convolution"}), LaunchConvTranspose,
      CheckConvolution},
 };
 

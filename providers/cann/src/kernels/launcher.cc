@@ -5,6 +5,7 @@
 
 #include "device/budget.h"
 #include "graph/log.h"
+#include "passes/memory.h"
 
 namespace epforge::cann {
 namespace {
@@ -64,7 +65,7 @@ Arguments::~Arguments() {
 }
 
 aclTensor* Arguments::Convert(const Tensor& tensor) {
-  const View view = tensor.view ? *tensor.view : View::Whole(tensor.shape);
+  const View view = tensor.Layout();
   const size_t rank = view.shape.size();
   if (rank > kMaxRank) Fail("the shape ", view.shape, " has more axes than CANN's ", kMaxRank);
   return Keep(tensors_, "aclCreateTensor",
@@ -122,7 +123,34 @@ std::optional<Tensor> Launcher::OptionalIn(size_t index) const {
 }
 
 Tensor Launcher::Temporary(DataType type, Shape shape) {
-  return {step.scratch.Take(ElementCount(shape) * SizeOf(type)), type, shape};
+  return {Take(ElementCount(shape) * SizeOf(type)), type, shape};
+}
+
+Tensor Launcher::Constant(Number value) {
+  const Tensor constant = Floats({1});
+  Call(ACLNN(InplaceFillScalar), constant, Real(value));
+  return constant;
+}
+
+void Launcher::Reserve(size_t bytes) {
+  const Scope scope(*this);
+  Take(bytes);
+}
+
+Launcher::Scope::~Scope() {
+  std::vector<Slab>& slabs = launcher_.slabs_;
+  for (size_t i = 0; i < slabs.size(); ++i) slabs[i].used = i < outer_.size() ? outer_[i].used : 0;
+}
+
+void* Launcher::Take(size_t bytes) {
+  if (bytes == 0) return nullptr;
+  const size_t room = Footprint(bytes);
+  for (Slab& slab : slabs_) {
+    if (slab.used + room > slab.size) continue;
+    return slab.data + std::exchange(slab.used, slab.used + room);
+  }
+  slabs_.push_back({static_cast<char*>(step.scratch.Take(bytes)), room, room});
+  return slabs_.back().data;
 }
 
 Tensor Launcher::Of(ValueId id) const {
@@ -137,54 +165,16 @@ void Launcher::Submit(const Operator& function, aclnnStatus prepared, uint64_t b
     if (prepared == kInvalidOperand) throw Rejection(message);
     Fail(message);
   }
+  const Scope scope(*this);
   void* workspace = nullptr;
   try {
-    workspace = step.scratch.Take(bytes);
+    workspace = Take(bytes);
   } catch (...) {
     Discard(executor);
     throw;
   }
   const aclnnStatus code = function.launch(workspace, bytes, executor, stream_);
   if (code != ACL_SUCCESS) CheckStatus(Text("aclnn", function.name), code);
-}
-
-void CopyView(Launcher& l, const Tensor& from, View view, const Tensor& to) {
-  std::vector<View> views{View::Whole(view.shape), std::move(view)};
-  Coalesce(views);
-  const Shape& strides = views[1].strides;
-  const size_t repeated = std::find(strides.begin(), strides.end(), 0) - strides.begin();
-  if (strides.size() > kMaxRank && repeated < strides.size()) {
-    // Tile doubles the rank. One repetition at a time is set aside, until the rest fits.
-    const Shape around = AroundAxis(views[1].shape, repeated);
-    const Tensor once = l.Temporary(from.type, {around[0], 1, around[2]});
-    views[1].shape[repeated] = 1;
-    CopyView(l, from, views[1], once);
-    return CopyView(l, once, View::Broadcasting(once.shape, around), to);
-  }
-  l.Call(ACLNN(InplaceCopy), to.As(views[0].shape), from.Through(views[1]));
-}
-
-void PadInto(Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to) {
-  Shape pairs;
-  for (size_t axis = from.shape.size(); axis-- > 0;) {
-    pairs.insert(pairs.end(), {padding.begin[axis], padding.end[axis]});
-  }
-  l.Call(ACLNN(ConstantPadNd), from, pairs, Scalar{from.type, padding.value}, to);
-}
-
-Tensor PadImage(Launcher& l, const Tensor& image, const Shape& begin, const Shape& end,
-                Number value) {
-  Padding padding{{0, 0}, {0, 0}, value};
-  Shape shape = image.shape;
-  for (size_t axis = 0; axis < begin.size(); ++axis) {
-    padding.begin.push_back(begin[axis]);
-    padding.end.push_back(end[axis]);
-    shape[axis + 2] += begin[axis] + end[axis];
-  }
-  if (shape == image.shape) return image;
-  const Tensor padded = l.Temporary(image.type, shape);
-  PadInto(l, image, padding, padded);
-  return padded;
 }
 
 }  // namespace epforge::cann

@@ -22,6 +22,7 @@ struct Tensor {
   Tensor As(Shape other) const { return {data, type, std::move(other)}; }
   Tensor Flat() const { return As({ElementCount(shape)}); }
   Tensor Through(View other) const { return {data, type, {ElementCount(shape)}, std::move(other)}; }
+  View Layout() const { return view ? *view : View::Whole(shape); }
 };
 
 // A number that goes with a tensor of `type`.
@@ -29,6 +30,8 @@ struct Scalar {
   DataType type;
   Number value;
 };
+
+inline Scalar Real(Number value) { return {DataType::kFloat, value}; }
 
 aclDataType AclType(DataType type);
 
@@ -90,7 +93,27 @@ class Rejection : public Error {
 };
 
 class Launcher {
+  // Scratch memory, which is handed out from the front.
+  struct Slab {
+    char* data;
+    size_t size;
+    size_t used;
+  };
+
  public:
+  // The temporaries that are made in its lifetime give their memory to later ones. The stream runs
+  // in order, so it is done with them by then.
+  class Scope {
+   public:
+    explicit Scope(Launcher& launcher) : launcher_(launcher), outer_(launcher.slabs_) {}
+    Scope(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    Launcher& launcher_;
+    const std::vector<Slab> outer_;
+  };
+
   Launcher(const Step& launched, aclrtStream stream, Chip& session_chip)
       : step(launched), op(launched.op), chip(session_chip), stream_(stream) {}
 
@@ -98,6 +121,12 @@ class Launcher {
   std::optional<Tensor> OptionalIn(size_t index) const;
   Tensor Out() const { return Of(op.output); }
   Tensor Temporary(DataType type, Shape shape);
+  Tensor Floats(Shape shape) { return Temporary(DataType::kFloat, std::move(shape)); }
+  // A float32 tensor of one element.
+  Tensor Constant(Number value);
+  // Takes room for many temporaries at once. Scratch memory that grew for each of them would hold
+  // all its earlier sizes until the first run ends.
+  void Reserve(size_t bytes);
 
   // The operands are those of the operator's GetWorkspaceSize function.
   template <class Prepare, class... Operands>
@@ -117,17 +146,12 @@ class Launcher {
 
  private:
   Tensor Of(ValueId id) const;
+  void* Take(size_t bytes);
   void Submit(const Operator& function, aclnnStatus prepared, uint64_t bytes,
               aclOpExecutor* executor);
 
   const aclrtStream stream_;
+  std::vector<Slab> slabs_;
 };
-
-// Steps that several kernels need.
-void CopyView(Launcher& l, const Tensor& from, View view, const Tensor& to);
-void PadInto(Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to);
-// Pads the spatial axes into a temporary, unless there is nothing to add.
-Tensor PadImage(Launcher& l, const Tensor& image, const Shape& begin, const Shape& end,
-                Number value);
 
 }  // namespace epforge::cann

@@ -1,5 +1,6 @@
 // Matrix products.
 
+#include "kernels/contraction.h"
 #include "kernels/registry.h"
 
 namespace epforge::cann {
@@ -14,20 +15,14 @@ Shape WithBatch(Shape batch, const Shape& matrices) {
   return batch;
 }
 
-// Joins the batch axes that broadcast alike. If too many remain, the operands are expanded.
-void JoinBatchAxes(Launcher& l, Tensor& left, Tensor& right, const Shape& batch) {
+// Joins the batch axes that broadcast alike.
+void JoinBatchAxes(Tensor& left, Tensor& right) {
+  const Shape batch = Broadcast(BatchOf(left.shape), BatchOf(right.shape));
   std::vector<View> views{View::Broadcasting(BatchOf(left.shape), batch),
                           View::Broadcasting(BatchOf(right.shape), batch)};
   Coalesce(views);
-  for (size_t side = 0; side < 2; ++side) {
-    Tensor& operand = side == 0 ? left : right;
-    operand.shape = WithBatch(views[side].SourceShape(), operand.shape);
-    if (views[side].shape.size() <= kMaxBatchAxes) continue;
-    const Shape full = WithBatch(views[side].shape, operand.shape);
-    const Tensor expanded = l.Temporary(operand.type, WithBatch({ElementCount(batch)}, full));
-    CopyView(l, operand, View::Broadcasting(operand.shape, full), expanded);
-    operand = expanded;
-  }
+  left.shape = WithBatch(views[0].SourceShape(), left.shape);
+  right.shape = WithBatch(views[1].SourceShape(), right.shape);
 }
 
 void LaunchMatMul(Launcher& l) {
@@ -39,11 +34,19 @@ void LaunchMatMul(Launcher& l) {
     // With one matrix on the right, the whole batch is a single product.
     left.shape = {ElementCount(left.shape) / left.shape.back(), left.shape.back()};
   } else {
-    JoinBatchAxes(l, left, right, Broadcast(BatchOf(left.shape), BatchOf(right.shape)));
+    JoinBatchAxes(left, right);
   }
-  Shape shape = WithBatch(Broadcast(BatchOf(left.shape), BatchOf(right.shape)), left.shape);
+  const Shape batch = Broadcast(BatchOf(left.shape), BatchOf(right.shape));
+  Shape shape = WithBatch(batch, left.shape);
   shape.back() = right.shape.back();
-  l.Call(ACLNN(Matmul), left, right, l.Out().As(shape), l.chip.MathFor(left.type));
+  const Tensor out = l.Out().As(shape);
+  if (l.chip.FeedingFor(out.type) == Feeding::kAsTheyAre && batch.size() <= kMaxBatchAxes) {
+    return l.Call(ACLNN(Matmul), left, right, out, l.chip.MathFor(out.type));
+  }
+  const auto repeated = [&](const Tensor& matrices) {
+    return matrices.Through(View::Broadcasting(matrices.shape, WithBatch(batch, matrices.shape)));
+  };
+  Contract(l, {repeated(left), repeated(right), out, batch.size()});
 }
 
 // CANN recognises these strides, and moves no data for them.
@@ -52,24 +55,37 @@ Tensor Oriented(const Tensor& matrix, bool transposed) {
   return matrix.Through({{matrix.shape[1], matrix.shape[0]}, {1, matrix.shape[1]}});
 }
 
+// CANN's own operator rounds a float16 product before it does anything but add a bias, and takes
+// a factor below 1e-7 for 0.
+bool AddmmIsRight(const GemmForm& form, const Tensor& addend, const Tensor& out) {
+  const bool is_bias = WithRank(addend.shape, 2) == Shape{1, out.shape[1]};
+  return form.alpha == 1 && form.beta == 1 && (is_bias || out.type == DataType::kFloat);
+}
+
 void LaunchGemm(Launcher& l) {
   const GemmForm& form = l.op.As<GemmForm>();
   const Tensor left = Oriented(l.In(0), form.transpose_a);
   const Tensor right = Oriented(l.In(1), form.transpose_b);
-  const CubeMath math = l.chip.MathFor(left.type);
-  const std::optional<Tensor> addend = l.OptionalIn(2);
-  if (!addend) return l.Call(ACLNN(Matmul), left, right, l.Out(), math);
-  l.Call(ACLNN(Addmm), addend->As(WithRank(addend->shape, 1)), left, right,
-         Scalar{left.type, form.beta}, Scalar{left.type, form.alpha}, l.Out(), math);
-}
-
-void CheckProduct(const Graph& graph, const Op& op, const Chip& chip) {
-  chip.CheckCube(graph.TypeOf(op.output));
+  const Tensor out = l.Out();
+  std::optional<Tensor> addend = form.beta == 0 ? std::nullopt : l.OptionalIn(2);
+  if (l.chip.FeedingFor(out.type) == Feeding::kAsTheyAre) {
+    const CubeMath math = l.chip.MathFor(out.type);
+    if (!addend && form.alpha == 1) return l.Call(ACLNN(Matmul), left, right, out, math);
+    if (addend && AddmmIsRight(form, *addend, out)) {
+      return l.Call(ACLNN(Addmm), addend->As(WithRank(addend->shape, 1)), left, right, Real(1),
+                    Real(1), out, math);
+    }
+  }
+  Contraction product{left, right, out};
+  product.alpha = form.alpha;
+  product.beta = form.beta;
+  if (addend) product.addend = addend->Through(View::Broadcasting(addend->shape, out.shape));
+  Contract(l, product);
 }
 
 const KernelRegistration kRegistration{
-    {OpKind::kGemm, kFloats, {"Matmul", "Addmm"}, LaunchGemm, CheckProduct},
-    {OpKind::kMatMul, kFloats, {"Matmul", "InplaceCopy"}, LaunchMatMul, CheckProduct},
+    {OpKind::kGemm, kFloats, ContractionNeeds({"Addmm"}), LaunchGemm},
+    {OpKind::kMatMul, kFloats, ContractionNeeds({}), LaunchMatMul},
 };
 
 }  // namespace

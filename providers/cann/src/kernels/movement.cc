@@ -8,10 +8,24 @@ namespace {
 void LaunchView(Launcher& l) { CopyView(l, l.In(0), View::Of(l.step.graph, l.op), l.Out()); }
 
 void LaunchTranspose(Launcher& l) {
+  if (l.In(0).shape.size() > kMaxRank) return LaunchView(l);
   l.Call(ACLNN(Permute), l.In(0), l.op.As<Axes>().axes, l.Out());
 }
 
-void LaunchFlip(Launcher& l) { l.Call(ACLNN(Flip), l.In(0), l.op.As<Axes>().axes, l.Out()); }
+void LaunchFlip(Launcher& l) {
+  const Shape& axes = l.op.As<Axes>().axes;
+  const Tensor out = l.Out();
+  Tensor from = l.In(0);
+  if (out.shape.size() <= kMaxRank) return l.Call(ACLNN(Flip), from, axes, out);
+  // An axis at a time, back and forth between two tensors, so as to end in the output.
+  const Tensor spare = l.Temporary(out.type, out.shape);
+  for (size_t i = axes.size(); i-- > 0;) {
+    const Shape around = AroundAxis(out.shape, axes[i]);
+    const Tensor& to = i % 2 == 0 ? out : spare;
+    l.Call(ACLNN(Flip), from.As(around), Shape{1}, to.As(around));
+    from = to;
+  }
+}
 
 void CheckFlip(const Graph&, const Op&, const Chip& chip) {
   if (chip.is_float16_chip()) Refuse("its steps may be negative, which ", chip.name(), " lacks");

@@ -106,7 +106,8 @@ void AverageAnyWindows(Launcher& l, const Shape& end) {
   ReduceWindows(l, padded, means);
   l.Call(ACLNN(InplaceFillScalar), ones, Scalar{out.type, 1});
   ReduceWindows(l, PadImage(l, ones, before, after, 0), shares);
-  l.Call(ACLNN(Div), means, shares, out);
+  const Shape planes{ElementCount(out.shape, 0, 2), ElementCount(positions)};
+  l.Call(ACLNN(Div), means.As(planes), shares.Flat(), out.As(planes));
 }
 
 void LaunchAveragePool(Launcher& l) {

@@ -1,17 +1,40 @@
 // Reductions, ArgMax and ArgMin.
 
+#include <algorithm>
+
 #include "kernels/registry.h"
 
 namespace epforge::cann {
 namespace {
 
+// The input as a matrix, with a row for each element of the output.
+Tensor AsRows(Launcher& l, const Shape& axes) {
+  const Tensor input = l.In(0);
+  const Shape strides = ContiguousStrides(input.shape);
+  View view;
+  for (const bool reduced : {false, true}) {
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+      if (std::binary_search(axes.begin(), axes.end(), int64_t(axis)) != reduced) continue;
+      view.shape.push_back(input.shape[axis]);
+      view.strides.push_back(strides[axis]);
+    }
+  }
+  const int64_t rows = ElementCount(l.Out().shape);
+  return Packed(l, input.Through(view), input.type).As({rows, ElementCount(input.shape) / rows});
+}
+
 // `type` is the result's, for the operators that ask.
 template <class Prepare, class... Type>
 void Reduce(Launcher& l, const TypedOperator<Prepare>& function, Type... type) {
-  const Shape& axes = l.op.As<Axes>().axes;
-  Shape kept = l.In(0).shape;
+  Shape axes = l.op.As<Axes>().axes;
+  Tensor input = l.In(0);
+  if (input.shape.size() > kMaxRank) {
+    input = AsRows(l, axes);
+    axes = {1};
+  }
+  Shape kept = input.shape;
   for (int64_t axis : axes) kept[axis] = 1;
-  l.Call(function, l.In(0), axes, /*keepDim=*/true, type..., l.Out().As(kept));
+  l.Call(function, input, axes, /*keepDim=*/true, type..., l.Out().As(kept));
 }
 
 void LaunchMean(Launcher& l) { Reduce(l, ACLNN(Mean), AclType(l.Out().type)); }

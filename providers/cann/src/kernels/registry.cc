@@ -10,7 +10,9 @@ std::map<OpKind, std::string> FindUnavailable() {
   const std::string_view undeclared = EPFORGE_CANN_UNDECLARED_OPERATORS;
   std::map<OpKind, std::string> reasons;
   for (const auto& [kind, kernel] : KernelRegistration::All()) {
-    for (const char* name : kernel.needs) {
+    std::vector<const char*> needs{"InplaceCopy", "InplaceFillScalar"};
+    needs.insert(needs.end(), kernel.needs.begin(), kernel.needs.end());
+    for (const char* name : needs) {
       const Operator function(name);
       if (!function.prepare || !function.launch) {
         reasons[kind] = Text("the installed CANN lacks aclnn", name);

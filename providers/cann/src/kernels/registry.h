@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernel_table.h"
-#include "kernels/launcher.h"
+#include "kernels/copying.h"
 #include "reduced/kept.h"
 
 namespace epforge::cann {
@@ -25,7 +25,8 @@ struct Kernel {
   OpKind kind;
   // Of its first operand; for Where, of the values.
   TypeSet types;
-  // The aclnn operators that it may call. Without one of them it is unsupported.
+  // The aclnn operators that it may call, besides those that copy and fill. Without one of them it
+  // is unsupported.
   std::vector<const char*> needs;
   Launch* launch;
   // Refuses what the types alone do not rule out.

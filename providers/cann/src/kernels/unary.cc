@@ -16,8 +16,6 @@ void Map(Launcher& l, const TypedOperator<Prepare>& function, const Between&... 
   l.Call(function, l.In(0).Flat(), between..., l.Out().Flat());
 }
 
-Scalar Real(Number value) { return {DataType::kFloat, value}; }
-
 void LaunchGelu(Launcher& l) {
   Map(l, ACLNN(GeluV2), l.op.kind == OpKind::kGelu ? kExactGelu : kTanhGelu);
 }

@@ -1,0 +1,181 @@
+#include "kernels/contraction.h"
+
+#include <algorithm>
+
+#include "kernels/copying.h"
+#include "kernels/scaling.h"
+
+namespace epforge::cann {
+namespace {
+
+// The most terms that are multiplied out at a time.
+constexpr int64_t kMaxTerms = 1 << 22;
+// For the constants, the alignment of each temporary and small workspaces.
+constexpr size_t kSpareBytes = 32 << 10;
+
+// The extents of a product of [batch, rows, depth] and [batch, depth, columns].
+struct Sizes {
+  int64_t batch;
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+
+  // In floating point, as the terms of a whole product may be too many for an integer.
+  double Terms() const { return static_cast<double>(batch) * rows * depth * columns; }
+  int64_t Elements() const { return batch * (rows * depth + depth * columns + rows * columns); }
+};
+
+// A way to multiply tiles.
+struct Method {
+  void (*multiply)(Launcher&, const Tensor& left, const Tensor& right, const Tensor& out);
+  // No operand or result of a tile has more elements than the square of this.
+  int64_t side;
+  // About how many floats of temporary memory it needs for each of those elements.
+  int64_t floats_per_element;
+};
+
+// Needs no matrix unit, and is float32's own arithmetic on every chip.
+void MultiplyTerms(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out) {
+  const int64_t batch = out.shape[0];
+  const int64_t rows = out.shape[1];
+  const int64_t depth = left.shape[2];
+  const int64_t columns = out.shape[2];
+  const Tensor terms = l.Floats({batch, rows, depth, columns});
+  l.Call(ACLNN(Mul), left.As({batch, rows, depth, 1}), right.As({batch, 1, depth, columns}), terms);
+  l.Call(ACLNN(ReduceSum), terms, Shape{2}, /*keepDims=*/false, ACL_FLOAT, out);
+}
+
+void MultiplyAsTheyAre(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out) {
+  // Operands that were float16 lose nothing in a lower precision.
+  const bool were_float16 = l.Out().type == DataType::kFloat16;
+  l.Call(ACLNN(Matmul), left, right, out, were_float16 ? kAllowLower : l.chip.MathFor(out.type));
+}
+
+constexpr Method kByTerms{MultiplyTerms, 1024, 2};
+constexpr Method kAsTheyAre{MultiplyAsTheyAre, 2048, 2};
+constexpr Method kScaled{MultiplyScaled, 2048, 4};
+constexpr Method kSplit{MultiplySplit, 1024, 12};
+
+// Scaling and splitting take dozens of launches, and many passes over each operand. A product that
+// is small, or as thin as a depthwise convolution, is done sooner without the matrix unit.
+const Method& ChooseMethod(Feeding feeding, const Sizes& sizes) {
+  const auto is_cheaper_by_terms = [&](double terms_per_element, double terms_for_launches) {
+    return sizes.Terms() <= terms_per_element * sizes.Elements() + terms_for_launches;
+  };
+  if (feeding == Feeding::kSplit) return is_cheaper_by_terms(16, 1 << 20) ? kByTerms : kSplit;
+  if (feeding == Feeding::kScaled) return is_cheaper_by_terms(2, 1 << 18) ? kByTerms : kScaled;
+  return kAsTheyAre;
+}
+
+// A cube, stretched along the axes that have room because others are short.
+Sizes ChooseTile(const Method& method, const Sizes& whole) {
+  const int64_t area = method.side * method.side;
+  Sizes tile{1, std::min(whole.rows, method.side), std::min(whole.depth, method.side), 1};
+  tile.columns = std::min(whole.columns, area / std::max(tile.rows, tile.depth));
+  tile.rows = std::min(whole.rows, area / std::max(tile.depth, tile.columns));
+  tile.depth = std::min(whole.depth, area / std::max(tile.rows, tile.columns));
+  const int64_t left = tile.rows * tile.depth;
+  const int64_t largest = std::max({left, tile.depth * tile.columns, tile.rows * tile.columns});
+  tile.batch = std::min(whole.batch, area / largest);
+  if (&method == &kByTerms) {
+    tile.columns = std::min(tile.columns, kMaxTerms / left);
+    tile.batch = std::min(tile.batch, kMaxTerms / (left * tile.columns));
+  }
+  return tile;
+}
+
+// The extents of a box in `shape` that has at most `count` elements.
+Shape BoxOf(Shape shape, int64_t count) {
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    shape[axis] = std::min(shape[axis], count);
+    count /= shape[axis];
+  }
+  return shape;
+}
+
+Shape Part(const Shape& shape, size_t begin, size_t end) {
+  return Shape(shape.begin() + begin, shape.begin() + end);
+}
+
+Shape Join(Shape first, const Shape& second, const Shape& third) {
+  first.insert(first.end(), second.begin(), second.end());
+  first.insert(first.end(), third.begin(), third.end());
+  return first;
+}
+
+// A box in the batch, the rows, the depth or the columns.
+struct Box {
+  Shape starts;
+  Shape extents;
+
+  Box Axes(size_t begin, size_t end) const {
+    return {Part(starts, begin, end), Part(extents, begin, end)};
+  }
+  int64_t Count() const { return ElementCount(extents); }
+};
+
+// A tile as a contiguous batch of float32 matrices.
+Tensor Load(Launcher& l, const Tensor& tensor, const Box& batch, const Box& rows,
+            const Box& columns) {
+  const Tensor tile = Crop(tensor, Join(batch.starts, rows.starts, columns.starts),
+                           Join(batch.extents, rows.extents, columns.extents));
+  return Packed(l, tile, DataType::kFloat).As({batch.Count(), rows.Count(), columns.Count()});
+}
+
+}  // namespace
+
+void Contract(Launcher& l, const Contraction& product) {
+  const Shape left = product.left.Layout().shape;
+  const Shape out = product.out.Layout().shape;
+  const size_t first_row = product.batch_axes;
+  const size_t first_column = first_row + product.row_axes;
+  const Shape all_batches = Part(out, 0, first_row);
+  const Shape all_rows = Part(out, first_row, first_column);
+  const Shape all_depth = Part(left, first_column, left.size());
+  const Shape all_columns = Part(out, first_column, out.size());
+
+  const Sizes whole{ElementCount(all_batches), ElementCount(all_rows), ElementCount(all_depth),
+                    ElementCount(all_columns)};
+  const Method& method = ChooseMethod(l.chip.FeedingFor(l.Out().type), whole);
+  const Sizes tile = ChooseTile(method, whole);
+  const double terms = &method == &kByTerms ? 1.25 * tile.Terms() : 0;
+  l.Reserve((method.floats_per_element * tile.Elements() + terms) * sizeof(float) + kSpareBytes);
+
+  const auto compute = [&](const Shape& starts, const Shape& extents) {
+    const Launcher::Scope scope(l);
+    const Box box{starts, extents};
+    const Box batch = box.Axes(0, first_row);
+    const Box rows = box.Axes(first_row, first_column);
+    const Box columns = box.Axes(first_column, out.size());
+    const Tensor sums = l.Floats({batch.Count(), rows.Count(), columns.Count()});
+    bool is_first = true;
+    ForEachBox(all_depth, BoxOf(all_depth, tile.depth), [&](const Shape& from, const Shape& count) {
+      const Launcher::Scope step(l);
+      const Box depth{from, count};
+      const Tensor left_tile = Load(l, product.left, batch, rows, depth);
+      const Tensor right_tile = Load(l, product.right, batch, depth, columns);
+      const Tensor part = is_first ? sums : l.Floats(sums.shape);
+      method.multiply(l, left_tile, right_tile, part);
+      if (!is_first) l.Call(ACLNN(Add), sums, part, Real(1), sums);
+      is_first = false;
+    });
+    if (product.alpha != 1) l.Call(ACLNN(Muls), sums, Real(product.alpha), sums);
+    if (product.addend) {
+      const Tensor addend = Load(l, *product.addend, batch, rows, columns);
+      l.Call(ACLNN(Add), sums, addend, Real(product.beta), sums);
+    }
+    Copy(l, sums.As(extents), Crop(product.out, starts, extents));
+  };
+  ForEachBox(out,
+             Join(BoxOf(all_batches, tile.batch), BoxOf(all_rows, tile.rows),
+                  BoxOf(all_columns, tile.columns)),
+             compute);
+}
+
+std::vector<const char*> ContractionNeeds(std::vector<const char*> others) {
+  others.insert(others.end(), {"Abs", "Add", "Amax", "Cast", "Clamp", "Div", "GeTensor", "Matmul",
+                               "Mul", "Muls", "ReduceSum", "SWhere", "Sign", "Sqrt", "Sub"});
+  return others;
+}
+
+}  // namespace epforge::cann

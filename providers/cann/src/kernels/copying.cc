@@ -1,0 +1,118 @@
+#include "kernels/copying.h"
+
+#include <algorithm>
+
+namespace epforge::cann {
+namespace {
+
+// In bytes. CANN asks for half of it, except in copies.
+constexpr size_t kDataAlignment = 64;
+
+// Where `view` is a run of elements in order, a tensor that is just that run.
+std::optional<Tensor> AsRun(const Tensor& tensor, const View& view) {
+  std::vector<View> views{view};
+  Coalesce(views);
+  const size_t skipped = view.offset * SizeOf(tensor.type);
+  if (views[0].strides != Shape{1} || skipped % kDataAlignment != 0) return std::nullopt;
+  return Tensor{static_cast<char*>(tensor.data) + skipped, tensor.type, view.shape};
+}
+
+}  // namespace
+
+void Copy(Launcher& l, const Tensor& from, const Tensor& to) {
+  std::vector<View> views{from.Layout(), to.Layout()};
+  Coalesce(views);
+  const Tensor source = from.Through(views[0]);
+  const Tensor target = AsRun(to, views[1]).value_or(to.Through(views[1]));
+  const Shape& shape = views[0].shape;
+  if (shape.size() <= kMaxRank) return l.Call(ACLNN(InplaceCopy), target, source);
+  // With too many axes for CANN, it takes a copy for each index of the shortest.
+  Shape extents = shape;
+  *std::min_element(extents.begin(), extents.end()) = 1;
+  ForEachBox(shape, extents, [&](const Shape& starts, const Shape&) {
+    Copy(l, Crop(source, starts, extents), Crop(target, starts, extents));
+  });
+}
+
+void CopyView(Launcher& l, const Tensor& from, View view, const Tensor& to) {
+  std::vector<View> views{std::move(view)};
+  Coalesce(views);
+  view = views[0];
+  const Shape& strides = view.strides;
+  const size_t repeated = std::find(strides.begin(), strides.end(), 0) - strides.begin();
+  if (strides.size() > kMaxRank && repeated < strides.size()) {
+    // Tile doubles the rank. One repetition at a time is set aside, until the rest fits.
+    const Shape around = AroundAxis(view.shape, repeated);
+    const Tensor once = l.Temporary(from.type, {around[0], 1, around[2]});
+    view.shape[repeated] = 1;
+    CopyView(l, from, view, once);
+    return CopyView(l, once, View::Broadcasting(once.shape, around), to);
+  }
+  Copy(l, from.Through(view), to.As(view.shape));
+}
+
+Tensor Packed(Launcher& l, const Tensor& tensor, DataType type) {
+  const View view = tensor.Layout();
+  if (const std::optional<Tensor> run = AsRun(tensor, view); run && run->type == type) return *run;
+  const Tensor packed = l.Temporary(type, view.shape);
+  Copy(l, tensor, packed);
+  return packed;
+}
+
+Tensor Crop(const Tensor& tensor, const Shape& starts, const Shape& extents) {
+  View view = tensor.Layout();
+  for (size_t axis = 0; axis < starts.size(); ++axis) {
+    view.offset += starts[axis] * view.strides[axis];
+  }
+  view.shape = extents;
+  return tensor.Through(view);
+}
+
+void ForEachBox(const Shape& shape, const Shape& extents,
+                const std::function<void(const Shape&, const Shape&)>& visit) {
+  Shape counts;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    counts.push_back((shape[axis] + extents[axis] - 1) / extents[axis]);
+  }
+  Shape starts(shape.size());
+  Shape clipped(shape.size());
+  for (int64_t box = 0, boxes = ElementCount(counts); box < boxes; ++box) {
+    int64_t rest = box;
+    for (size_t axis = shape.size(); axis-- > 0; rest /= counts[axis]) {
+      starts[axis] = rest % counts[axis] * extents[axis];
+      clipped[axis] = std::min(extents[axis], shape[axis] - starts[axis]);
+    }
+    visit(starts, clipped);
+  }
+}
+
+void PadInto(Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to) {
+  const Scalar value{from.type, padding.value};
+  if (to.shape.size() > kMaxRank ||
+      *std::max_element(to.shape.begin(), to.shape.end()) > INT32_MAX) {
+    l.Call(ACLNN(InplaceFillScalar), to.Flat(), value);
+    return Copy(l, from, Crop(to, padding.begin, from.shape));
+  }
+  Shape pairs;
+  for (size_t axis = from.shape.size(); axis-- > 0;) {
+    pairs.insert(pairs.end(), {padding.begin[axis], padding.end[axis]});
+  }
+  l.Call(ACLNN(ConstantPadNd), from, pairs, value, to);
+}
+
+Tensor PadImage(Launcher& l, const Tensor& image, const Shape& begin, const Shape& end,
+                Number value) {
+  Padding padding{{0, 0}, {0, 0}, value};
+  Shape shape = image.shape;
+  for (size_t axis = 0; axis < begin.size(); ++axis) {
+    padding.begin.push_back(begin[axis]);
+    padding.end.push_back(end[axis]);
+    shape[axis + 2] += begin[axis] + end[axis];
+  }
+  if (shape == image.shape) return image;
+  const Tensor padded = l.Temporary(image.type, shape);
+  PadInto(l, image, padding, padded);
+  return padded;
+}
+
+}  // namespace epforge::cann
