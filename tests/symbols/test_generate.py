@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -162,6 +163,43 @@ def test_bad_input(refusal, text, arguments, message):
 def test_name_that_is_no_c_identifier(refusal, name):
     write_symbols(["Fine", name])
     assert f"symbols.txt:2: {name!r} is not a C identifier" in refusal(OWN)
+
+
+@pytest.mark.parametrize(
+    "flag", ["--symbols", "--extra_symbol_file", "--version_file", "--ordinals"]
+)
+def test_a_file_past_the_limit_is_refused(refusal, flag):
+    write("large", "#" * (2**24 + 1))
+    os.mkfifo("abandoned")
+    for name in ("large", "/dev/zero"):
+        assert "limit of 16 MiB" in refusal(f"{OWN} {flag} {name}")
+    assert "nothing writes to the pipe" in refusal(f"{OWN} {flag} abandoned")
+
+
+def test_a_file_at_the_limit_is_read():
+    write("symbols.txt", "\nOmega".rjust(2**24, "#"))
+    generate(f"{OWN} --style aix")
+    assert read("list") == "Omega\n"
+
+
+def test_a_pipe_is_read_whole_or_up_to_the_limit(cli):
+    def diff_against(*command):
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as writer:
+            return cli("diff symbols.txt", f"/dev/fd/{writer.stdout.fileno()}")
+
+    assert diff_against("sh", "-c", "sleep 0.1; cat symbols.txt").status == 0
+    assert "limit of 16 MiB" in diff_against("yes", "Alpha").err
+
+
+@pytest.mark.parametrize("flag", ["--output", "--output_source"])
+def test_no_input_is_overwritten(refusal, flag):
+    factory = write("ort/core/providers/cpu/cpu_provider_factory.h", "int Cpu(void);\n")
+    write("mine.h", "int Alpha(void);\n")
+    Path("soft").symlink_to("symbols.txt")
+    Path("hard").hardlink_to("symbols.txt")
+    for name in ("mine.h", factory, "soft", "hard", "absent/../symbols.txt"):
+        flags = f"--src_root ort --config cpu --include mine.h {flag} {name}"
+        assert f"both an input and {flag}" in refusal(f"{OWN} {flags}")
 
 
 def test_empty_list(refusal):

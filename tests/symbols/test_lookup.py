@@ -66,6 +66,32 @@ def test_ort_tree_looks_up_excluded_providers_but_not_winml_or_extras():
         assert library.look_up(name) is None
 
 
+@pytest.mark.parametrize(
+    "command", ["gcc -xc -std=c89", "gcc -xc -flto", "clang -xc -std=c17", "g++ -xc++"]
+)
+def test_an_excluded_provider_needs_no_c_header(command):
+    """ORT's C header declares the symbols of some excluded providers, and not those of others."""
+    write("ort/onnxruntime_c_api.h", "struct Status* OrtUseCuda(int device);\n")
+    providers = {"cuda": "OrtUseCuda", "cann": "OrtUseCann", "mine": "OrtUseMine"}
+    for provider, name in providers.items():
+        write_symbols([name], f"ort/core/providers/{provider}/symbols.txt")
+        write(f"ort/core/providers/{provider}/{provider}_provider_factory.h", "namespace ort {}\n")
+    write_symbols([LOOKUP])
+    definitions = (
+        f"struct Status* {name}(int device) {{ return 0; }}\n" for name in providers.values()
+    )
+    write("code.c", "".join(definitions))
+    generate(f"{OWN} --src_root ort --config cuda cann mine --exclude mine")
+
+    compiler, *flags = command.split()
+    run(require(compiler), *flags, *STRICT, "-fPIC", "-Iort", "-c", "lookup.c")
+    library = LoadedLibrary(
+        GNU_LD.link("code.c", "lookup.o", "-flto", "-Werror", export_list="exports.lds")
+    )
+    for name in providers.values():
+        assert library.look_up(name) == library.address(name) != 0
+
+
 def test_nothing_to_look_up():
     write_symbols([])
     write_symbols([LOOKUP], "extra.txt")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from .errors import CheckError, MissingToolError, SymbolsError
 from .exports import Exports
-from .files import unreadable
+from .files import read_start
 
 if TYPE_CHECKING:
     import lief
@@ -19,6 +19,8 @@ _ABSOLUTE_SECTION = 0xFFF1
 
 
 def is_binary(path: Path) -> bool:
+    if path.is_fifo():  # What is read here would be missing from the list.
+        return False
     start = _start_of(path)
     # A list may begin with the letters MZ too, but has no null bytes.
     return start.startswith((_ELF, _PE, *_MACH_O)) and b"\0" in start
@@ -47,11 +49,7 @@ def read_library(path: Path) -> Exports:
 
 
 def _start_of(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(64)
-    except OSError as error:
-        raise unreadable(path, error) from error
+    return read_start(path, 64)
 
 
 def _damaged(path: Path) -> SymbolsError:

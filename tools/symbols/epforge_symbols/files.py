@@ -1,5 +1,6 @@
 """Reads the text files that people edit, and writes generated ones safely."""
 
+import io
 import os
 import shutil
 from collections.abc import Iterator, Mapping
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .errors import SymbolsError
+
+_MAX_MEBIBYTES = 16
 
 
 class Line(NamedTuple):
@@ -21,15 +24,34 @@ class Line(NamedTuple):
         return f"{self.path}:{self.number}"
 
 
-def unreadable(path: Path, error: OSError) -> SymbolsError:
-    return SymbolsError(f"cannot read {path}: {error.strerror}", "Check the path.")
+def read_start(path: Path, size: int) -> bytes:
+    """At most `size` bytes, because a device or a pipe may have no end."""
+    is_pipe = path.is_fifo()
+    try:
+        with open(path, "rb", opener=_open_pipe if is_pipe else None) as file:
+            content = file.read(size)
+    except OSError as error:
+        raise SymbolsError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
+    if is_pipe and not content:
+        raise SymbolsError(f"nothing writes to the pipe {path}", "Start its writer first.")
+    return content
+
+
+def _open_pipe(path: str, flags: int) -> int:
+    """Opening would otherwise wait for a writer that may never come."""
+    descriptor = os.open(path, flags | os.O_NONBLOCK)
+    os.set_blocking(descriptor, True)
+    return descriptor
 
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise unreadable(path, error) from error
+        content = read_start(path, _MAX_MEBIBYTES * 2**20 + 1)
+        if len(content) > _MAX_MEBIBYTES * 2**20:
+            raise SymbolsError(
+                f"{path} is larger than the limit of {_MAX_MEBIBYTES} MiB", "Is it the right file?"
+            )
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise SymbolsError(f"{path} is not UTF-8 text", "Save it as UTF-8.") from error
 

@@ -73,15 +73,34 @@ def _symbol_files(request: Request) -> list[Path]:
 
 
 def _check_outputs_are_distinct(request: Request, files: Sequence[Path]) -> None:
-    taken = {os.path.realpath(path): "an input" for path in [*files, request.version_file] if path}
+    read = [*files, request.version_file, *_header_files(request)]
+    taken = {_identity(path): "an input" for path in read if path}
     outputs = {
         "--ordinals": request.ordinals,
         "--output": request.output,
         "--output_source": request.output_source,
     }
     for flag, path in outputs.items():
-        if path and (owner := taken.setdefault(os.path.realpath(path), flag)) != flag:
+        if path and (owner := taken.setdefault(_identity(path), flag)) != flag:
             raise SymbolsError(f"{path} is both {owner} and {flag}", f"Give {flag} its own file.")
+
+
+def _header_files(request: Request) -> list[Path]:
+    folders = [Path(), (request.output_source or request.output).parent]
+    headers = [folder / header for folder in folders for header in request.include]
+    if request.src_root:
+        headers += ort_layout.header_files(request.src_root, request.config)
+    return headers
+
+
+def _identity(path: Path) -> object:
+    """The same for every link to a file, and for every spelling of its path."""
+    real = Path(os.path.realpath(path))
+    try:
+        status = real.stat()
+    except OSError:
+        return real
+    return status.st_dev, status.st_ino
 
 
 def _version_node(request: Request) -> str | None:
@@ -106,11 +125,15 @@ def _export_list(
 
 def _lookup_source(request: Request, names: Sequence[str], symbols: Mapping[str, Path]) -> str:
     includes = [lookup.quoted_include(header) for header in request.include]
-    if request.src_root:
-        headers = ort_layout.headers(dict.fromkeys(request.config), request.exclude)
-        includes[:0] = [f"<{header}>" for header in headers]
+    excluded_files = set()
+    if root := request.src_root:
+        excluded = {*ort_layout.EXCLUDED_PROVIDERS, *request.exclude}.intersection(request.config)
+        excluded_files = {ort_layout.symbol_file(root, name) for name in excluded}
+        included = [name for name in dict.fromkeys(request.config) if name not in excluded]
+        includes[:0] = [f"<{header}>" for header in ort_layout.headers(included)]
     extra_files = set(request.extra_symbol_file)
     left_out = {name for name, path in symbols.items() if path in extra_files}
     left_out.update(ort_layout.UNDECLARED_SYMBOLS)
     looked_up = [name for name in names if name not in left_out]
-    return lookup.source(looked_up, includes, exported=lookup.FUNCTION in symbols)
+    headerless = [n for n in looked_up if symbols[n] in excluded_files and n != lookup.FUNCTION]
+    return lookup.source(looked_up, includes, headerless, exported=lookup.FUNCTION in symbols)

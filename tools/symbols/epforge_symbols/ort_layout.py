@@ -1,18 +1,19 @@
 """Where an ONNX Runtime source tree keeps its symbols and their declarations."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import SymbolsError
 from .files import quote
 
-# These providers have no C factory header. Their symbols are exported and looked up all the same,
-# because onnxruntime_c_api.h declares them.
+# These providers have no C factory header. Their symbols are exported and looked up all the same.
 EXCLUDED_PROVIDERS = ("winml", "cuda", "migraphx", "snpe", "xnnpack", "cann")
 
 # No C header declares these, so they are exported but cannot be looked up.
 UNDECLARED_SYMBOLS = ("OrtGetWinMLAdapter",)
+
+_C_API = "onnxruntime_c_api.h"
 
 
 def symbol_file(root: Path, provider: str) -> Path:
@@ -30,9 +31,13 @@ def symbol_file(root: Path, provider: str) -> Path:
     raise SymbolsError(f"unknown provider {quote(provider)}: there is no {path}", hint)
 
 
-def headers(providers: Iterable[str], also_excluded: Collection[str]) -> list[str]:
-    return ["onnxruntime_c_api.h"] + [
-        f"core/providers/{name}/{name}_provider_factory.h"
-        for name in providers
-        if name not in EXCLUDED_PROVIDERS and name not in also_excluded
-    ]
+def headers(providers: Iterable[str]) -> list[str]:
+    factories = (f"core/providers/{name}/{name}_provider_factory.h" for name in providers)
+    return [_C_API, *factories]
+
+
+def header_files(root: Path, providers: Iterable[str]) -> list[Path]:
+    """Where the compiler may find `headers`."""
+    public = root / "../include/onnxruntime"
+    folders = (root, public, public / "core/session")
+    return [folder / header for folder in folders for header in headers(providers)]
