@@ -12,6 +12,12 @@ set(EPFORGE_ORT_INCLUDE "" CACHE PATH "Directory that holds onnxruntime_c_api.h"
 option(EPFORGE_ONNXIFI "Also make an ONNXIFI backend of each provider" OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# The compiler splits a path in -Wl, at its commas. Folders in the tree become relative, and those
+# of an SDK go through -Xlinker.
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_SHARED_LIBRARY_RUNTIME_CXX_FLAG "-Xlinker -rpath=")
+set(CMAKE_SHARED_LIBRARY_RPATH_LINK_CXX_FLAG "-Xlinker -rpath-link=")
+
 include("${CMAKE_CURRENT_LIST_DIR}/cmake/EpforgeProvider.cmake")
 
 # The core is compiled when a provider links it.

@@ -50,8 +50,10 @@ def find_qemu(target: str) -> Qemu:
 
 def prepare_interpreter(target: str, ort: str, sources: Sources, progress: Progress) -> Interpreter:
     command, version = [sys.executable], "{}.{}".format(*sys.version_info)
+    environment: dict[str, str] = {}
     if is_foreign(target):
-        command, version = _under_qemu(target, sources, progress), _GUEST_PYTHON
+        command, environment = _under_qemu(target, sources, progress)
+        version = _GUEST_PYTHON
     requirements = [f"onnxruntime=={ort}", f"onnx=={_installed_version('onnx')}"]
 
     def fill(scratch: Path) -> Path:
@@ -62,15 +64,18 @@ def prepare_interpreter(target: str, ort: str, sources: Sources, progress: Progr
     name = f"onnxruntime-{ort}-{target}-{fingerprint(version, requirements)[:12]}"
     title = f"Installing ONNX Runtime {ort} for {target}"
     packages = cached(cache_dir() / "python" / name, title, fill, progress)
-    return Interpreter(tuple(command), (packages,))
+    return Interpreter(tuple(command), (packages,), environment)
 
 
-def _under_qemu(target: str, sources: Sources, progress: Progress) -> list[str]:
+def _under_qemu(
+    target: str, sources: Sources, progress: Progress
+) -> tuple[list[str], dict[str, str]]:
     qemu, machine = find_qemu(target), machine_of(target)
     program, guest = (install(each, sources, progress) for each in (qemu.program, qemu.guest))
-    return [
+    command = [
         str(program / "bin" / f"qemu-execve-{machine}"),
         *("-cpu", _GUEST_CPU, "-L", str(guest / f"{machine}-conda-linux-gnu/sysroot")),
-        *("-E", f"LD_LIBRARY_PATH={guest / 'lib'}"),
         str(guest / "bin" / f"python{_GUEST_PYTHON}"),
     ]
+    # QEMU's -E would split the path at its commas. This host's loader passes over these libraries.
+    return command, {"LD_LIBRARY_PATH": str(guest / "lib")}

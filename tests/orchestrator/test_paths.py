@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 import pytest
-from orchestrator.support import copy_checkout, needs, script
+from orchestrator.support import appended, copy_checkout, needs, script
 
 pytestmark = needs("ccache")
 
@@ -56,3 +56,26 @@ def test_a_compiler_that_cmake_would_misread_is_refused(workspace):
     compiler = script(workspace.folder / "g${x}", 'exec c++ "$@"')
     workspace.build(CXX=compiler).fails(2, "'${'", compiler)
     assert not workspace.tree.exists()
+
+
+def test_libraries_are_linked_from_folders_with_commas(workspace):
+    sdk, workspace.tree = workspace.folder / "sdk,1", workspace.folder / "out,2"
+    sdk.mkdir()
+    (sdk / "vendor.cc").write_text("int Vendor() { return 1; }\n")
+    workspace.run(
+        "c++",
+        "-shared",
+        "-fPIC",
+        sdk / "vendor.cc",
+        "-o",
+        sdk / "libvendor.so",
+        "-Wl,-soname,libvendor.so",
+    ).ok()
+    linking = f"""
+        add_library(helper SHARED "{sdk}/vendor.cc")
+        install(TARGETS helper EXPORT ${{target}})
+        target_link_options(${{target}} PRIVATE LINKER:--no-as-needed)
+        target_link_libraries(${{target}} PRIVATE helper "{sdk}/libvendor.so")"""
+    with appended(workspace.provider / "CMakeLists.txt", linking):
+        workspace.build().ok()
+    assert b"libvendor.so" in (workspace.tree / "lib/libepforge_tiny.so").read_bytes()

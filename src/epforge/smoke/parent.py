@@ -62,6 +62,7 @@ def run_smoke(
             Path(folder, "epforge").symlink_to(Path(epforge.__file__).parent)
             environment["PYTHONPATH"] = os.pathsep.join([*map(str, interpreter.packages), folder])
             environment.pop("PYTHONHOME", None)
+            environment |= interpreter.environment
             python = [*interpreter.command, "-S"]
         command = [*python, "-P", "-m", "epforge.smoke.child", json.dumps(vars(job))]
         status, output = run_child(command, Path(folder), environment, timeout)

@@ -1,7 +1,9 @@
 """Finds what matters in the output of CMake, Ninja and the compiler."""
 
+import os
 import re
 import signal
+import tempfile
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -12,21 +14,28 @@ from epforge.toolchain import COMPILER_REMEDY
 
 _MAX_LINES = 8
 _MAX_WIDTH = 400
+# A tool that fails removes its temporary files, so a disk that was full has a little room again.
+_LEAST_BYTES, _LEAST_FILES = 2**20, 32
 
 _ERROR = re.compile(r"\berror: |undefined reference|multiple definition|cannot find -l")
+_NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
 _CMAKE_TRAILERS = ("Call Stack", "-- ", "CMake Error", "CMake Warning")
 
 # Signs that the machine is at fault, and not the source.
 _HOST_FAULTS = (
     (r"CMake(Test|Determine)CXXCompiler|CMAKE_CXX_COMPILER|epforge needs GCC", COMPILER_REMEDY),
     (r"cannot find (-l|lib)(a|t|ub)san", "Install the compiler's sanitizer libraries."),
-    (r"No space left on device|Disk quota exceeded", "Free some room, or use --build-dir."),
     (r"Killed signal|out of memory|memory exhausted", "Memory may have run out: lower --jobs."),
 )
 
 
 def tool_error(stage: str, status: int, output: Sequence[str], log: Path | None) -> EpforgeError:
     where = f"The full log is {log}"
+    if sign := _sign_of_a_full_disk(output, log):
+        return HostError(
+            f"{stage} failed, because a disk is full: {sign}",
+            f"Free some room, or choose other folders with --build-dir and TMPDIR. {where}",
+        )
     if status < 0:
         return CheckError(f"{stage} was stopped ({signal.strsignal(-status)}).", where)
     lines = _first_error(output)[:_MAX_LINES]
@@ -36,6 +45,19 @@ def tool_error(stage: str, status: int, output: Sequence[str], log: Path | None)
         if re.search(pattern, message):
             return HostError(message, f"{remedy} {where}")
     return CheckError(message, where)
+
+
+def _sign_of_a_full_disk(output: Sequence[str], log: Path | None) -> str | None:
+    """CMake may blame the compiler, and give the cause further down or not at all."""
+    if line := next(filter(_NO_ROOM.search, output), None):
+        return line.strip()[-_MAX_WIDTH:]
+    for folder in filter(None, [log and log.parent, Path(tempfile.gettempdir())]):
+        disk = os.statvfs(folder)
+        # A file system without such a limit gives 0 as the total.
+        is_full = disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_BYTES
+        if is_full or (disk.f_files and disk.f_favail < _LEAST_FILES):
+            return f"No space left for {folder}"
+    return None
 
 
 def count_warnings(output: Sequence[str]) -> int:
