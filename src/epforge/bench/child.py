@@ -16,10 +16,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime
 
-from epforge.bench.results import Accuracy, Latency, Race, Side, Startup, Task
+from epforge.bench.results import Accuracy, Latency, Race, Side, Startup, Task, with_threads
 from epforge.errors import CheckError, EpforgeError, UsageError
 from epforge.models.builder import Array, Feeds
-from epforge.smoke.compare import NETWORK_TOLERANCE, check_form, network_error
+from epforge.smoke.compare import LOWER_PRECISION, NETWORK_TOLERANCE, check_form, network_error
 from epforge.smoke.plugin import Plugin, load_plugin
 from epforge.smoke.protocol import short
 
@@ -41,7 +41,7 @@ def open_session(task: Task, plugin: Plugin | None, model: Path) -> Any:
     settings.add_session_config_entry("session.force_spinning_stop", "1")
     settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     if plugin:
-        options = {k: v.replace("{threads}", str(task.threads)) for k, v in task.options.items()}
+        options = with_threads(task.options, task.threads)
         settings.add_provider_for_devices([plugin.devices[0]], options)
     providers = None if plugin else ["CPUExecutionProvider"]
     return onnxruntime.InferenceSession(model, settings, providers=providers, enable_fallback=0)
@@ -76,22 +76,25 @@ def race(task: Task) -> Race:
 def _judge(
     task: Task, plugin: Plugin, actual: list[list[Array]], expected: list[list[Array]]
 ) -> Accuracy:
+    precision = plugin.precision_with(task.options)
+    if task.original is None and any(output.dtype == np.float16 for output in expected[0]):
+        precision = "fp16"
+    allowed = NETWORK_TOLERANCE[precision] if task.rtol is None else task.rtol
+    may_be_too_strict = bool(task.options) and task.rtol is None and precision == "fp32"
     if task.original is None:
-        allowed = NETWORK_TOLERANCE[plugin.precision]
-        if any(output.dtype == np.float16 for output in expected[0]):
-            allowed = NETWORK_TOLERANCE["fp16"]
         error = max(map(network_error, actual, expected))
         if error > allowed:
             raise CheckError(
                 f"wrong numbers: off the CPU's by {error:.2g}, where {allowed:g} is allowed",
-                "A quantised model is judged by the float model that --original names.",
+                "A quantised model is judged by the float model that --original names."
+                + f" {LOWER_PRECISION}." * may_be_too_strict,
             )
         return Accuracy(error, allowed, None)
 
     original = open_session(task, None, task.original)
     truth = [original.run(None, dict(feeds)) for feeds in task.feeds]
     error, cpu_error = (relative_error(outputs, truth) for outputs in (actual, expected))
-    allowed = cpu_error * QUANTISED_MARGIN + NETWORK_TOLERANCE[plugin.precision]
+    allowed += cpu_error * QUANTISED_MARGIN
     if not error <= allowed:
         raise CheckError(
             f"wrong numbers: off the float model's by {error:.2g}, where ORT's CPU provider is off "

@@ -16,6 +16,8 @@ _LABEL_WIDTH, _PLOT_WIDTH, _BAR_HEIGHT, _GAP, _TOP = 250, 440, 14, 10, 62
 
 def print_report(report: Mapping[str, Any]) -> None:
     print(f"Against the CPU provider of ONNX Runtime {report['onnxruntime']}, on {_host(report)}")
+    if report["options"]:
+        print(f"Provider options: {', '.join(map('='.join, report['options'].items()))}")
     for name in dict.fromkeys(row["provider"] for row in report["results"]):
         rows = [row for row in report["results"] if row["provider"] == name]
         passed = [row for row in rows if row["status"] == "passed"]

@@ -43,6 +43,7 @@ class Method:
     rounds: int
     #: For each child process, besides `seconds`.
     timeout: float
+    rtol: float | None = None
 
 
 def measure(
@@ -62,6 +63,7 @@ def measure(
             feeds,
             threads,
             method.seconds,
+            method.rtol,
         )
         row = {"provider": provider.name, "model": workload.name, "title": workload.title}
         with progress.step(f"Measuring {workload.title} on {provider.name}, threads: {threads}"):

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
 Side = Literal["provider", "cpu"]
 
 
+def with_threads(options: dict[str, str], threads: int) -> dict[str, str]:
+    return {key: value.replace("{threads}", str(threads)) for key, value in options.items()}
+
+
 @dataclass(frozen=True)
 class Task:
     library: Path
@@ -22,6 +26,8 @@ class Task:
     feeds: list["Feeds"]
     threads: int
     seconds: float
+    #: In place of the tolerance that goes with the precision.
+    rtol: float | None
 
 
 @dataclass(frozen=True)

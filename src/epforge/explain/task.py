@@ -24,6 +24,8 @@ def explain(
     offered = offer(plugin, subject, folder)
     announce("estimating the work")
     analysis = analyse(offered, subject.hints)
+    if offered.partitions and (speed_hint := plugin.speed_hint(subject.options)):
+        analysis.notes.append(speed_hint)
 
     how = "optimised it" if subject.optimize else "loaded it, with optimisations off"
     result = {

@@ -9,6 +9,7 @@ from epforge.models.builder import Array
 
 #: The largest allowed `network_error`, by the precision that the network was computed in.
 NETWORK_TOLERANCE = {"fp32": 1e-3, "fp16": 2e-2}
+LOWER_PRECISION = f"If an --option lowers the precision, give --rtol {NETWORK_TOLERANCE['fp16']:g}"
 
 
 def check_form(actual: Array, expected: Array) -> None:

@@ -1,7 +1,7 @@
 """Finds the first node whose result is wrong on the provider, and a small model that shows it."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +16,23 @@ from epforge.smoke.protocol import announce
 from epforge.smoke.result import Divergence
 from epforge.smoke.tolerance import Tolerance
 from epforge.smoke.trial import REPRODUCER, Trial, search_options
+from epforge.usermodel import tensors
 from epforge.usermodel.extract import extract, save_scratch, save_standalone, untyped
 from epforge.usermodel.file import ort_message
-from epforge.usermodel.graphs import needs, node_name, reads, writes
+from epforge.usermodel.graphs import last_reads, needs, node_name, reads, writes
+from epforge.usermodel.measure import measure_shapes
 from epforge.usermodel.offered import Offered, offer
 
-_FIRST_WINDOW = 16
+#: A window of nodes has all its results in memory at once. One node may have more bytes.
+_WINDOW_NODES, _WINDOW_BYTES = 128, 2**25
 
 
 def locate(plugin: Plugin, folder: Path, trial: Trial, index: int, out: Path) -> Divergence | None:
     sets, tolerance = prepare(plugin, trial)
     announce("looking for the first wrong node")
     offered = offer(plugin, trial.subject, folder)
-    search = _Search(plugin, offered, search_options(trial), tolerance, sets[index].feeds)
     try:
+        search = _Search(plugin, offered, search_options(trial), tolerance, sets[index].feeds)
         count, wrong = search.by_every_value() or search.by_halving() or (0, {})
         if not wrong:
             return None
@@ -57,23 +60,36 @@ class _Search:
         self.nodes = list(offered.model.graph.node)
         self._plugin, self._offered, self._options = plugin, offered, options
         self._tolerance, self._feeds = tolerance, feeds
-        self._declared = {value.name: value for value in offered.model.graph.input}
+        self._types = _measured_types(offered, feeds)
         # An output that nothing reads must stay so: asking for it can get its node refused.
-        self._last_read = {name: i for i, node in enumerate(self.nodes) for name in reads(node)}
+        self._last_read = last_reads(self.nodes)
         self._last_read |= {value.name: len(self.nodes) for value in offered.model.graph.output}
 
     def by_every_value(self) -> tuple[int, dict[str, str]] | None:
-        start = 0
-        while start < len(self.nodes):
-            end = max(2 * start, _FIRST_WINDOW)
+        """Each side goes on from its own values, so errors add up as they do in a whole run."""
+        actual, expected = dict(self._feeds), dict(self._feeds)
+        for start, end in self._windows():
             window = self.nodes[start:end]
-            names = [name for name in writes(window) if name in self._last_read]
-            wrong = self._wrong(self.nodes[:end], self._feeds, names)
+            if names := [name for name in writes(window) if name in self._last_read]:
+                expected |= self._on_cpu(window, expected, names)
+                actual |= self._on_provider(window, actual, names)
+            wrong = self._problems(actual, expected, names)
             for count, node in enumerate(window, start + 1):
                 if own := {name: wrong[name] for name in node.output if name in wrong}:
                     return count, own
-            start = end
+            for name in [name for name in actual if self._last_read.get(name, -1) < end]:
+                del actual[name], expected[name]
         return None
+
+    def _windows(self) -> Iterator[tuple[int, int]]:
+        start = total = 0
+        for place, node in enumerate(self.nodes):
+            size = sum(tensors.bytes_of(self._types.get(name)) or 0 for name in node.output)
+            if place > start and (place - start == _WINDOW_NODES or total + size > _WINDOW_BYTES):
+                yield start, place
+                start, total = place, 0
+            total += size
+        yield start, len(self.nodes)
 
     def by_halving(self) -> tuple[int, dict[str, str]] | None:
         """Asking for every value hides the faults of fusion and of the reuse of memory."""
@@ -116,11 +132,12 @@ class _Search:
         self, nodes: Sequence[NodeProto], feeds: Outputs, outputs: list[ValueInfoProto]
     ) -> ModelProto:
         inputs = [
-            _describe(name, value) if isinstance(value, np.ndarray) else self._declared[name]
+            _describe(name, value)
+            if isinstance(value, np.ndarray)
+            else ValueInfoProto(name=name, type=self._types[name])
             for name, value in feeds.items()
         ]
-        stored = self._offered.scopes[0].weights
-        weights = {name: stored[name] for name in stored if name not in feeds}
+        weights = self._offered.scopes[0].weights
         return extract(self._offered.model, nodes, inputs, outputs, weights)
 
     def _save(self, nodes: Sequence[NodeProto], feeds: Outputs, names: list[str]) -> Path:
@@ -132,16 +149,23 @@ class _Search:
         feeds = _used(nodes, feeds)
         return run_named(open_on_cpu(self._save(nodes, feeds, names)), feeds)
 
+    def _on_provider(
+        self, nodes: Sequence[NodeProto], feeds: Mapping[str, Any], names: list[str]
+    ) -> Outputs:
+        feeds = _used(nodes, feeds)
+        path = self._save(nodes, feeds, names)
+        session = self._plugin.open(path, options=self._options, optimize=False, allow_cpu=True)
+        return run_named(session, feeds)
+
     def _wrong(
         self, nodes: Sequence[NodeProto], feeds: Mapping[str, Any], names: list[str]
     ) -> dict[str, str]:
         if not names:
             return {}
-        feeds = _used(nodes, feeds)
-        path = self._save(nodes, feeds, names)
-        expected = run_named(open_on_cpu(path), feeds)
-        session = self._plugin.open(path, options=self._options, optimize=False, allow_cpu=True)
-        actual = run_named(session, feeds)
+        expected = self._on_cpu(nodes, feeds, names)
+        return self._problems(self._on_provider(nodes, feeds, names), expected, names)
+
+    def _problems(self, actual: Outputs, expected: Outputs, names: list[str]) -> dict[str, str]:
         problems = {n: self._tolerance.compare(actual[n], expected[n]).problem for n in names}
         return {name: problem for name, problem in problems.items() if problem}
 
@@ -154,6 +178,17 @@ class _Search:
         for kind, arrays in (("input", feeds), ("output", expected)):
             for place, (name, array) in enumerate(arrays.items()):
                 onnx.save_tensor(numpy_helper.from_array(array, name), out / f"{kind}_{place}.pb")
+
+
+def _measured_types(offered: Offered, feeds: Mapping[str, Any]) -> tensors.Types:
+    """Of the values in the model's own graph, with their shapes for these inputs."""
+    model, main = offered.model, offered.scopes[0]
+    shapes = {name: each.shape for name, each in feeds.items() if isinstance(each, np.ndarray)}
+    types = tensors.infer(model, shapes)[0]
+    tensors.complete_types(model, main, offered.folder, types)
+    if failure := measure_shapes(model, offered.folder, {main: types}, dict(feeds)):
+        raise failure
+    return types
 
 
 def _used(nodes: Sequence[NodeProto], values: Mapping[str, Any]) -> Outputs:

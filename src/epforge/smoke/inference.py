@@ -50,7 +50,9 @@ def run_job(job: Job) -> None:
         job.write_result(replace(result, status="compiled only"))
         return
 
-    result = replace(result, ran_on=job.runs_on, device=plugin.chip)
+    result = replace(
+        result, ran_on=job.runs_on, device=plugin.chip, speed_hint=plugin.speed_hint({})
+    )
     job.run_models(
         result, job.models, lambda name: _run_model(plugin, name, Path(job.folder, f"{name}.json"))
     )

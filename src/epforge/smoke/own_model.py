@@ -1,6 +1,7 @@
 """Runs a user's model on the provider and on ORT's CPU provider, and compares the outputs."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import onnx
 import onnxruntime
 
 from epforge.errors import CheckError, EpforgeError, UsageError
+from epforge.smoke.compare import LOWER_PRECISION
 from epforge.smoke.inference import first_refusal
 from epforge.smoke.plugin import PlacementError, Plugin, Session, open_on_cpu
 from epforge.smoke.protocol import announce, short
@@ -24,7 +26,8 @@ Outputs = dict[str, Any]
 
 def prepare(plugin: Plugin, trial: Trial) -> tuple[list[DataSet], Tolerance]:
     model = open_subject(trial.subject)
-    return _data_sets(model, trial), Tolerance.of(trial, model, plugin.precision)
+    precision = plugin.precision_with(trial.subject.options)
+    return _data_sets(model, trial), Tolerance.of(trial, model, precision)
 
 
 def _data_sets(model: onnx.ModelProto, trial: Trial) -> list[DataSet]:
@@ -39,7 +42,8 @@ def _data_sets(model: onnx.ModelProto, trial: Trial) -> list[DataSet]:
 
 def run_named(session: Session, feeds: Mapping[str, Any]) -> Outputs:
     names = [output.name for output in session.ort.get_outputs()]
-    return dict(zip(names, session.run(feeds), strict=True))
+    # ORT's own arrays would keep all of their session's memory.
+    return dict(zip(names, deepcopy(session.run(feeds)), strict=True))
 
 
 def check(plugin: Plugin, folder: Path, trial: Trial) -> Verdict:
@@ -49,7 +53,8 @@ def check(plugin: Plugin, folder: Path, trial: Trial) -> Verdict:
 
     announce("running the model on the provider")
     result = ModelResult(trial.subject.path.name, False, 0, 0, None, tolerance.rtol)
-    verdict = Verdict(result, plugin.chip, onnxruntime.__version__)
+    speed_hint = plugin.speed_hint(trial.subject.options)
+    verdict = Verdict(result, plugin.chip, onnxruntime.__version__, speed_hint)
     report_file = folder / "report.json"
     try:
         session = _open(plugin, trial, report_file)
@@ -68,6 +73,8 @@ def check(plugin: Plugin, folder: Path, trial: Trial) -> Verdict:
         except Exception as error:  # ORT's exceptions have no base class of their own.
             return replace(verdict, model=replace(result, message=short(ort_message(error))))
         difference = _compare(tolerance, outputs, reference, f"against the CPU, with {data.name}")
+        if difference.problem and trial.subject.options and tolerance.is_for_float32(trial):
+            difference = replace(difference, problem=f"{difference.problem}. {LOWER_PRECISION}")
         if difference.problem or all(map(_is_constant, reference.values())):
             suspect = index
         if not difference.problem:

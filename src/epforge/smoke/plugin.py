@@ -28,6 +28,7 @@ _FATAL_ONLY = 4
 _NO_KERNEL = re.compile(
     r"(?:Could not find an implementation for|Failed to find kernel for|Provider type for) ([\w.]+)"
 )
+_OPTION = re.compile(r"(\w+)=(\w+)")
 _REPORT_HINT = "The provider option report_file gives each refusal's reason."
 
 #: ORT has kernels for these. A node of any other domain runs only as a custom operator.
@@ -95,6 +96,20 @@ class Plugin:
     def precision(self) -> str:
         """The precision in which the device computes fp32 matrix products: "fp32" or "fp16"."""
         return str(self.devices[0].ep_metadata.get("precision", "fp32"))
+
+    def precision_with(self, options: Mapping[str, str]) -> str:
+        """As `precision`, but "fp16" once `options` has what the device's speed hint names."""
+        follows_hint = any(options.get(key) == value for key, value in _OPTION.findall(self._hint))
+        return "fp16" if follows_hint else self.precision
+
+    def speed_hint(self, options: Mapping[str, str]) -> str:
+        """A sentence on a faster and less exact option, unless `options` has decided on that."""
+        is_decided = any(key in options for key, _ in _OPTION.findall(self._hint))
+        return "" if is_decided else self._hint
+
+    @property
+    def _hint(self) -> str:
+        return str(self.devices[0].ep_metadata.get("speed_hint", ""))
 
     def build_info(self) -> dict[str, Any]:
         return build_info(self.library)
@@ -182,9 +197,14 @@ def register_custom_ops(library: Path) -> None:
         _custom_ops.append(library)
 
 
-def open_on_cpu(model: Model, *, optimize: bool = False) -> Session:
-    """Open `model` on ORT's own CPU provider, as a reference."""
+def open_on_cpu(model: Model, *, optimize: bool = False, shapes_first: bool = False) -> Session:
+    """Open `model` on ORT's own CPU provider, as a reference.
+
+    With `shapes_first`, a Shape node runs as soon as it can, and so keeps no tensor waiting.
+    """
     settings = _settings(optimize)
+    if shapes_first:
+        settings.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     settings.log_severity_level = _FATAL_ONLY  # Its errors are raised as well.
     return _open(model, settings, None)
 

@@ -47,6 +47,8 @@ class SmokeResult:
     #: Why the status is not "passed".
     message: str = ""
     models: tuple[ModelResult, ...] = ()
+    #: The device's sentence on a faster and less exact option, if it has one.
+    speed_hint: str = ""
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Self:

@@ -6,11 +6,13 @@ from typing import Any, Self
 import numpy as np
 from onnx import ModelProto, TensorProto
 
+from epforge.models.builder import Array
 from epforge.smoke.compare import NETWORK_TOLERANCE
 from epforge.smoke.trial import Trial
 from epforge.usermodel.graphs import all_nodes, stored_tensors
 
 _HALF_TYPES = {TensorProto.FLOAT16, TensorProto.BFLOAT16}
+_BLOCK = 2**16
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Tolerance:
             return cls(trial.rtol or 0, trial.atol)
         return cls(NETWORK_TOLERANCE["fp16" if _is_coarse(model) else precision], None)
 
+    def is_for_float32(self, trial: Trial) -> bool:
+        """Whether it is the strict default, and not the user's choice."""
+        return trial.rtol is None and self.rtol == NETWORK_TOLERANCE["fp32"]
+
     def compare(self, actual: Any, expected: Any) -> Difference:
         """For tensors, and for the lists and dictionaries that are ORT's sequences and maps."""
         if isinstance(expected, dict):
@@ -58,32 +64,54 @@ class Tolerance:
                 Difference(0, 0) if (actual == expected).all() else self._unlike("has other text")
             )
 
-        wide = expected.astype(np.float64)
-        finite = np.isfinite(wide)
-        same = (actual == expected) | (np.isnan(wide) & np.isnan(actual.astype(np.float64)))
-        with np.errstate(invalid="ignore"):
-            gaps = np.where(same, 0, np.abs(actual - wide))
-        largest = float(np.abs(wide[finite]).max(initial=0)) or 1
-        if self.atol is not None:
-            allowed = self.atol + self.rtol * np.abs(np.where(finite, wide, 0))
-        else:  # An index or a label that is off by one is wrong, but a quantised number may be.
-            inexact = expected.dtype.kind == "f" or expected.dtype in (np.int8, np.uint8)
-            allowed = np.array(self.rtol * largest if inexact else 0)
-        # Integers past 2**53 can differ with no gap between them as doubles.
-        wrong = ~same & ~((gaps <= allowed) & (allowed > 0))
-        error = float(gaps[np.isfinite(gaps)].max(initial=0)) / largest
+        return self._compare_numbers(actual.ravel(), expected.ravel(), expected.shape)
+
+    def _compare_numbers(
+        self, actual: Array, expected: Array, shape: tuple[int, ...]
+    ) -> Difference:
+        """In blocks, because the arithmetic takes ten times the memory of its operands."""
+        blocks = [slice(start, start + _BLOCK) for start in range(0, expected.size, _BLOCK)]
+        largest = max((_magnitudes(expected[block]).max() for block in blocks), default=0)
+        largest = float(largest) or 1
+        # An index or a label that is off by one is wrong, but a quantised number may be.
+        inexact = expected.dtype.kind == "f" or expected.dtype in (np.int8, np.uint8)
+        error = most_allowed = 0.0
+        count, worst_gap, worst = 0, -1.0, 0
+        for block in blocks:
+            ours, wide = actual[block], expected[block].astype(np.float64)
+            same = (ours == expected[block]) | (np.isnan(wide) & np.isnan(ours.astype(np.float64)))
+            with np.errstate(invalid="ignore"):
+                gaps = np.where(same, 0, np.abs(ours - wide))
+            if self.atol is not None:
+                allowed = self.atol + self.rtol * _magnitudes(wide)
+            else:
+                allowed = np.array(self.rtol * largest if inexact else 0)
+            # Integers past 2**53 can differ with no gap between them as doubles.
+            wrong = ~same & ~((gaps <= allowed) & (allowed > 0))
+            error = max(error, float(gaps[np.isfinite(gaps)].max(initial=0)))
+            most_allowed = max(most_allowed, float(allowed.max()))
+            if wrong.any():
+                count += int(np.count_nonzero(wrong))
+                ranks = np.where(wrong, np.nan_to_num(gaps, nan=np.inf), -1)
+                if ranks.max() > worst_gap:
+                    worst_gap, worst = ranks.max(), block.start + int(ranks.argmax())
         problem = ""
-        if wrong.any():
-            worst = np.argmax(np.where(wrong, np.nan_to_num(gaps, nan=np.inf), -1))
-            place = [int(index) for index in np.unravel_index(worst, wide.shape)]
+        if count:
+            place = [int(index) for index in np.unravel_index(worst, shape)]
             problem = (
-                f"has {np.count_nonzero(wrong):,} of {wide.size:,} values off, such as "
-                f"{actual.flat[worst]!s} instead of {expected.flat[worst]!s} at {place}"
+                f"has {count:,} of {expected.size:,} values off, such as "
+                f"{actual[worst]!s} instead of {expected[worst]!s} at {place}"
             )
-        return Difference(error, float(np.max(allowed, initial=0)) / largest, problem)
+        return Difference(error / largest, most_allowed / largest, problem)
 
     def _unlike(self, problem: str) -> Difference:
         return Difference(1, self.rtol, problem)
+
+
+def _magnitudes(values: Array) -> Array:
+    """As doubles, with 0 for what is not finite."""
+    wide = values.astype(np.float64)
+    return np.abs(np.where(np.isfinite(wide), wide, 0))
 
 
 def _is_coarse(model: ModelProto) -> bool:

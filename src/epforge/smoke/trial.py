@@ -35,6 +35,7 @@ class Verdict:
     model: ModelResult
     device: str
     ort_version: str
+    speed_hint: str
     #: The place of the data set with which to look for a wrong node, if there is reason to.
     suspect: int | None = None
 
@@ -57,6 +58,7 @@ def run_trial(
         verdict.ort_version,
         model.message,
         (model,),
+        verdict.speed_hint,
     )
 
 

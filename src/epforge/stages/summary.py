@@ -44,6 +44,8 @@ def _print_tables(report: Report) -> None:
         print(f"{outcome.component.name}: {verdict}{outcome.runtime.description}")
         if not verdict and outcome.smoke and outcome.smoke.status == "compiled only":
             print(f"{outcome.component.name}: compiled only: {outcome.smoke.message}")
+        if outcome.smoke and outcome.smoke.status == "passed" and outcome.smoke.speed_hint:
+            print(f"{outcome.component.name}: {outcome.smoke.speed_hint}")
 
 
 def _library_row(outcome: Outcome) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +49,35 @@ def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
 
 
 def stored_tensors(model: ModelProto) -> Iterator[TensorProto]:
-    yield from model.graph.initializer
-    for nodes in (model.graph.node, *(function.node for function in model.functions)):
-        for node in all_nodes(nodes):
-            for attribute in node.attribute:
-                if attribute.HasField("t"):
-                    yield attribute.t
-                yield from attribute.g.initializer
+    """From every place where a model can hold one."""
+    graphs = [model.graph]
+    for training in model.training_info:
+        graphs += [training.initialization, training.algorithm]
+    for graph in graphs:
+        yield from _graph_tensors(graph)
+    for function in model.functions:
+        yield from _attribute_tensors(function.attribute_proto)
+        for node in function.node:
+            yield from _attribute_tensors(node.attribute)
+
+
+def _graph_tensors(graph: GraphProto) -> Iterator[TensorProto]:
+    yield from graph.initializer
+    for sparse in graph.sparse_initializer:
+        yield from (sparse.values, sparse.indices)
+    for node in graph.node:
+        yield from _attribute_tensors(node.attribute)
+
+
+def _attribute_tensors(attributes: Iterable[AttributeProto]) -> Iterator[TensorProto]:
+    for each in attributes:
+        yield from [each.t] if each.HasField("t") else each.tensors
+        for sparse in (
+            [each.sparse_tensor] if each.HasField("sparse_tensor") else each.sparse_tensors
+        ):
+            yield from (sparse.values, sparse.indices)
+        for graph in [each.g] if each.HasField("g") else each.graphs:
+            yield from _graph_tensors(graph)
 
 
 def node_name(node: NodeProto) -> str:
@@ -82,6 +104,11 @@ def needs(nodes: Sequence[NodeProto]) -> list[str]:
     """What `nodes` read and do not make themselves."""
     own = set(writes(nodes))
     return list(dict.fromkeys(name for node in nodes for name in reads(node) if name not in own))
+
+
+def last_reads(nodes: Sequence[NodeProto]) -> dict[str, int]:
+    """For each value that is read, the place of its last reader."""
+    return {name: place for place, node in enumerate(nodes) for name in reads(node)}
 
 
 def in_running_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
