@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tempfile
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -78,22 +79,37 @@ def cached(location: Path, title: str, fill: Callable[[Path], Path], progress: P
             with progress.step(title):
                 contents = fill(scratch)
             write_json(contents / _RECEIPT, _receipt(contents))
-            shutil.rmtree(location, ignore_errors=True)
+            _make_way(location, contents, progress)
             contents.rename(location)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
     return location
 
 
+def _make_way(location: Path, contents: Path, progress: Progress) -> None:
+    """A folder with a file that the new `contents` lack may hold someone's work, and is kept."""
+    if {file[:2] for file in _files(location)} <= {file[:2] for file in _files(contents)}:
+        shutil.rmtree(location, ignore_errors=True)
+        return
+    kept = tempfile.mkdtemp(prefix=f"{location.name}.kept-", dir=location.parent)
+    location.rename(kept)
+    progress.say(f"{location} had files that epforge did not write. They are now in {kept}")
+
+
 def _receipt(folder: Path) -> dict[str, str]:
     """Names and sizes show files that a cache cleaner took, at little cost to a build."""
+    return {"files": fingerprint(_files(folder))}
+
+
+def _files(folder: Path) -> list[tuple[str, str, int]]:
+    """The place, the name and the size of each."""
     files = []
     for parent, folders, names in os.walk(folder):
         # Python writes these as it runs.
         folders[:] = [name for name in folders if name != "__pycache__"]
         place = os.path.relpath(parent, folder)
         files += [(place, n, os.lstat(f"{parent}/{n}").st_size) for n in names if n != _RECEIPT]
-    return {"files": fingerprint(sorted(files))}
+    return sorted(files)
 
 
 def _is_intact(location: Path) -> bool:

@@ -9,6 +9,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from epforge.errors import UsageError
+
+#: The largest text file that a user may give.
+MAX_TEXT_BYTES = 16 * 2**20
+
+
+def read_limited(path: Path) -> bytes:
+    """A file that a user names, which may be a device or a pipe without an end."""
+    # Opening a pipe would otherwise wait for a writer that may never come.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        os.set_blocking(file.fileno(), True)
+        content = file.read(MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
+        raise UsageError(
+            f"{path} has more than {MAX_TEXT_BYTES >> 20} MiB.", "Is it the right file?"
+        )
+    if not content and path.is_fifo():
+        raise UsageError(f"Nothing writes to the pipe {path}.", "Start its writer first.")
+    return content
+
 
 def write_json(path: Path, document: Mapping[str, Any]) -> None:
     """Replace `path` in one step. The caller holds the lock of its folder."""

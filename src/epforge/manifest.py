@@ -112,6 +112,8 @@ class _Table:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        if not path.is_file():
+            self.refuse("it is not a regular file", "Is it the right file?")
         if path.stat().st_size > _SIZE_LIMIT:
             self.refuse(f"it is larger than {_SIZE_LIMIT // 1024} KiB", "Is it the right file?")
         try:

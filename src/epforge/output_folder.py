@@ -1,22 +1,30 @@
 """A folder of results that appears whole or not at all."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from epforge import checksums
 from epforge.errors import UsageError
 from epforge.files import locked
+from epforge.outputs import first_input
 from epforge.progress import Progress
 
 
 @contextmanager
-def replacing(folder: Path, is_ours: Callable[[Path], bool], progress: Progress) -> Iterator[Path]:
+def replacing(
+    folder: Path, is_ours: Callable[[Path], bool], inputs: Iterable[Path | None], progress: Progress
+) -> Iterator[Path]:
     """Yield an empty draft, which takes the place of `folder` if the block ends well.
 
-    `folder` must be new or empty, or hold an earlier result that `is_ours` lets be replaced.
+    `folder` must be new or empty, or hold an earlier result that `is_ours` lets be replaced, with
+    no file that its SHA256SUMS lacks, and none of `inputs`.
     """
     folder = folder.resolve()
+    for path in filter(None, inputs):
+        if path.exists() and first_input([folder], [path, *path.resolve().parents]):
+            raise UsageError(f"--out would replace the input {path}.", "Give --out another folder.")
     _check(folder, is_ours)
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock, draft, former = (
@@ -57,7 +65,16 @@ def _check(folder: Path, is_ours: Callable[[Path], bool]) -> None:
             f"{folder} is the current folder or a mount point, so it cannot be replaced whole.",
             "Give --out a folder inside it.",
         )
-    if any(folder.iterdir()) and not is_ours(folder):
+    if not any(folder.iterdir()):
+        return
+    if not is_ours(folder):
         raise UsageError(
             f"{folder} has other files than an earlier result of this same kind and version.", hint
+        )
+    files = [path for path in sorted(folder.rglob("*")) if path.is_symlink() or not path.is_dir()]
+    listed = (path for path in files if path != folder / checksums.FILE_NAME)
+    if problem := checksums.find_problem(folder, listed, may_lack_files=True):
+        raise UsageError(
+            f"{folder} is not as epforge wrote it, so it is not replaced: {problem}.",
+            "Remove that file, or give --out a new or empty folder.",
         )

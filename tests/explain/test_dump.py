@@ -5,6 +5,7 @@ import onnx
 import pytest
 from explain.support import explained, parse, save
 from onnx import helper, numpy_helper
+from orchestrator.support import contents
 
 from epforge.models import generate
 from epforge.smoke.compare import network_error
@@ -200,10 +201,16 @@ def test_a_dump_replaces_the_last_and_no_name_becomes_a_path(run, tmp_path):
     model.graph.name = model.graph.node[0].name = "../../escaped"
     dump = tmp_path / "输出 folder"
     dump.mkdir()
-    for name in ("partition_9.onnx", "notes.txt"):
-        (dump / name).write_text("earlier")
-    run("explain", save(model, tmp_path), "--dump", dump, "--option", "typo=1").fails(2)
-    assert sorted(path.name for path in dump.iterdir()) == ["notes.txt", "partition_9.onnx"]
-    run("explain", "model.onnx", "--dump", dump).ok()
-    names = ["notes.txt", "partition_1.onnx", "partition_2.onnx", "partitioned.onnx"]
-    assert sorted(path.name for path in dump.iterdir()) == names
+    (dump / "partition_9.onnx").write_text("the user's")
+    run("explain", save(model, tmp_path), "--dump", dump).ok()
+    names = ["partition_1.onnx", "partition_2.onnx", "partition_9.onnx", "partitioned.onnx"]
+    assert sorted(path.name for path in dump.glob("[!.]*")) == names
+
+    before = contents(dump)
+    run("explain", "model.onnx", "--dump", dump, "--option", "typo=1").fails(2)
+    run("explain", dump / "partition_2.onnx", "--dump", dump).fails(2, "overwrite the input")
+    assert contents(dump) == before
+
+    run("explain", "model.onnx", "--dump", dump, "--option", "exclude_nodes=y_node").ok()
+    names.remove("partition_2.onnx")
+    assert sorted(path.name for path in dump.glob("[!.]*")) == names

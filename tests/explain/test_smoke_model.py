@@ -9,6 +9,7 @@ import pytest
 from explain.support import epforge, model_result, parse, save
 from models.test_full_size import with_random_weights
 from onnx import numpy_helper
+from orchestrator.support import contents
 
 from epforge.errors import UsageError
 from epforge.models import generate
@@ -97,6 +98,16 @@ def test_tolerances(rtol, atol, actual, expected, agrees):
     assert (difference.problem == "") == agrees
 
 
+def test_the_worst_value_of_a_large_tensor_is_named():
+    expected = np.ones((3, 100_000), np.float32)
+    expected[2, -1] = 100
+    actual = expected.copy()
+    actual[0, :3], actual[1, 7], actual[2, 9] = (1.05, 2, 2), 5, 3
+    difference = Tolerance(1e-3, None).compare(actual, expected)
+    assert "4 of 300,000 values off, such as 5.0 instead of 1.0 at [1, 7]" in difference.problem
+    assert (difference.error, difference.allowed) == pytest.approx((0.04, 1e-3))
+
+
 @pytest.mark.emulated
 def test_a_planted_fault_is_found_in_resnet_50(emulated, tmp_path):
     model = with_random_weights("resnet50")
@@ -113,7 +124,31 @@ def test_a_planted_fault_is_found_in_resnet_50(emulated, tmp_path):
 
     flags = shlex.split(model_result(done)["message"].rpartition(": ")[2])
     emulated("", *flags).ok()
-    emulated("aclnnMaxPool", *flags).fails(1, pool.name)
+    before = contents(tmp_path / "found/cann")
+    for _ in range(2):
+        emulated("aclnnMaxPool", *flags).fails(1, pool.name, "found/cann-2/reproducer.onnx")
+    assert contents(tmp_path / "found/cann") == before
+
+
+@pytest.mark.emulated
+def test_a_reproducer_avoids_files_that_only_look_like_one(emulated, tmp_path):
+    model = parse("(float[4] x, float[4] z) => (float[4] y) { a = Exp(x)  y = Add(a, z) }")
+    (tmp_path / "found/cann").mkdir(parents=True)
+    (tmp_path / "found/cann/input_1.pb").write_text("the user's")
+    emulated("aclnnExp", "--model", save(model, tmp_path)).fails(1, "found/cann-2")
+    assert contents(tmp_path / "found/cann") == {"input_1.pb": b"the user's"}
+
+
+@pytest.mark.emulated
+def test_a_fault_far_into_a_model_with_a_sequence(emulated, tmp_path):
+    """The search takes a part of the graph at a time, and carries values from part to part."""
+    steps = "  ".join(f"t{n + 1} = Neg(t{n})" for n in range(300))
+    model = parse(f"""(float[4] t0) => (float[4] y) <int64 first = {{0}}> {{
+        kept = SequenceConstruct(t0)  {steps}
+        again = SequenceAt(kept, first)  sum = Add(again, t300)  y = Exp(sum)
+    }}""")
+    done = emulated("aclnnExp", "--model", save(model, tmp_path), "--allow-fallback")
+    assert model_result(done)["divergence"]["node"] == "y_node"
 
 
 @pytest.mark.emulated

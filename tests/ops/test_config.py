@@ -1,7 +1,9 @@
 """The configuration format, against ORT's own parser; merging; and the Markdown page."""
 
 import json
+import os
 import random
+from pathlib import Path
 
 import pytest
 from explain.support import epforge
@@ -183,17 +185,24 @@ def test_a_union_accepts_whatever_a_part_does():
                     assert accepts(united, operator, *node) or not accepts(part, operator, *node)
 
 
-def test_merge_unites_types_and_can_write_over_an_input(tmp_path):
+def test_merge_unites_types(tmp_path):
     (tmp_path / "a").write_text('ai.onnx;13;Add{"inputs": {"0": ["float"]}},Relu\n')
     (tmp_path / "b").write_text('ai.onnx;17;Add{"inputs": {"0": ["MLFloat16"]}}\n')
-    epforge("ops", "merge", "a", "b", "--output", "a", cwd=tmp_path).ok()
+    epforge("ops", "merge", "a", "b", "--output", "c", cwd=tmp_path).ok()
     both = 'Add{"inputs": {"0": ["MLFloat16", "float"]}}'
-    merged = (tmp_path / "a").read_text()
+    merged = (tmp_path / "c").read_text()
     assert merged.splitlines()[1:] == [f"ai.onnx;13;{both},Relu", f"ai.onnx;17;{both}"]
 
     (tmp_path / "b").write_bytes("ai.onnx;17;Add\n".encode("utf-16"))
-    epforge("ops", "merge", "a", "b", "--output", "a", cwd=tmp_path).fails(2, "b:1:", "UTF-8")
-    assert (tmp_path / "a").read_text() == merged
+    epforge("ops", "merge", "a", "b", "--output", "c", cwd=tmp_path).fails(2, "b:1:", "UTF-8")
+    assert (tmp_path / "c").read_text() == merged
+
+
+def test_a_configuration_without_an_end_or_a_writer_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path, words in ((Path("/dev/zero"), "16 MiB"), (tmp_path / "pipe", "Nothing writes")):
+        with pytest.raises(UsageError, match=words):
+            read_config(path)
 
 
 def test_the_page_has_orts_table(tmp_path):

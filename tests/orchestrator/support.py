@@ -215,6 +215,10 @@ def files_in(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
 
 
+def contents(folder):
+    return {name: (folder / name).read_bytes() for name in files_in(folder)}
+
+
 def needs(program):
     """A mark that skips without `program`, except in CI, which installs it."""
     missing = not shutil.which(program) and not os.environ.get("CI")

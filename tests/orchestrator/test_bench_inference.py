@@ -59,6 +59,12 @@ def test_a_failure_gets_no_time(built, fault, words):
     assert not {"speedup", "latency"} & set(row)
 
 
+def test_rtol_sets_the_allowed_error(built):
+    flags = ("--model", MODEL, *QUICK, "--tiny-fault", "wrong", "--option", "coarse=1")
+    assert "give --rtol" in bench(built, *flags).stdout
+    assert "Provider options: coarse=1" in bench(built, *flags, "--rtol", "100").ok().stdout
+
+
 def test_a_quantised_model_must_be_as_close_to_its_original_as_on_the_cpu(built):
     original = onnx.load(built.folder / MODEL)
     bias = original.graph.initializer[-1]

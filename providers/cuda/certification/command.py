@@ -7,14 +7,16 @@ import multiprocessing
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
 
+from epforge import outputs
 from epforge.bench.catalog import MODELS
 from epforge.bench.inference import Method, Workload, measure
+from epforge.conformance import accepted
 from epforge.conformance.built import BuiltProvider
 from epforge.conformance.suite import GROUPS
 from epforge.errors import EpforgeError, HostError, UsageError
@@ -24,6 +26,7 @@ from epforge.models import full_size
 from epforge.progress import Progress
 from epforge.sdk import Runtime
 from epforge.smoke.plugin import NoDeviceError, Plugin, load_plugin
+from epforge.usermodel.storage import model_files
 
 from ..toolkit.driver import query_driver
 from .checks import EXTRA_GROUPS
@@ -41,6 +44,7 @@ def main(argv: Sequence[str]) -> int:
     faulthandler.enable()
     options = _parse(argv)
     try:
+        outputs.check_file(options.out, "--out", _inputs(options))
         with tempfile.TemporaryDirectory(prefix="epforge-certify-") as folder:
             # Finding the user's cache takes a package that the host may lack.
             os.environ.setdefault("EPFORGE_CACHE_DIR", folder)
@@ -49,7 +53,7 @@ def main(argv: Sequence[str]) -> int:
         print(f"certify: error: {error.message}\n{error.hint}".strip(), file=sys.stderr)
         return error.exit_status
     if options.out:
-        options.out.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        outputs.write_file(options.out, json.dumps(report, indent=2) + "\n")
     print(f"{report['status']} on {report['device']} ({report['ran_on']})")
     return 0 if report["status"] == "passed" else 1
 
@@ -80,6 +84,12 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     if not 0 < options.seconds <= _TIMEOUT_SECONDS:
         parser.error(f"--seconds must be above 0, and at most {_TIMEOUT_SECONDS}")
     return options
+
+
+def _inputs(options: argparse.Namespace) -> Iterator[Path]:
+    yield from (options.library, _DIRECTORY / FILE_NAME, _DIRECTORY / accepted.FILE_NAME)
+    if options.minilm:
+        yield from model_files(options.minilm)
 
 
 def _certify(options: argparse.Namespace, scratch: Path) -> dict[str, Any]:

@@ -10,14 +10,17 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from epforge import __version__, arguments
+from epforge import __version__, arguments, outputs
 from epforge.bench.build_command import SCHEMA, bench_build
 from epforge.bench.catalog import MODELS
 from epforge.bench.display import draw_chart, print_report
 from epforge.bench.inference import Method, measure
+from epforge.bench.results import with_threads
 from epforge.bench.selection import choose_providers, choose_workloads
+from epforge.command_inputs import files_read
 from epforge.commands.build import add_build_flags, make_request
 from epforge.errors import UsageError
+from epforge.files import read_limited
 from epforge.progress import Progress
 from epforge.resources import processor_name
 from epforge.stages.plan import Request
@@ -43,6 +46,7 @@ def main(argv: Sequence[str]) -> int:
     if options.chart and not options.chart.absolute().parent.is_dir():
         raise UsageError(f"{options.chart.parent} is not a folder.", "Give --chart another path.")
     if options.from_json:
+        outputs.check_file(options.chart, "--chart", files_read(options))
         report = _read_report(options.from_json)
     else:
         with redirect_stdout(sys.stderr):  # What a provider's sdk.py prints is not the result.
@@ -52,7 +56,7 @@ def main(argv: Sequence[str]) -> int:
     else:
         print_report(report)
     if options.chart and report["status"] == "passed":
-        options.chart.write_text(draw_chart(report), encoding="utf-8")
+        outputs.write_file(options.chart, draw_chart(report))
     return 0 if report["status"] == "passed" else 1
 
 
@@ -66,8 +70,14 @@ def _bench_inference(options: argparse.Namespace, request: Request) -> dict[str,
         seconds=options.seconds,
         rounds=0 if options.latency_only else options.rounds,
         timeout=options.smoke_timeout,
+        rtol=options.rtol,
     )
     workloads, skipped = choose_workloads(options, progress)
+    models = [path for each in workloads for path in (each.model, each.original)]
+    outputs.check_file(options.chart, "--chart", files_read(options, models))
+    reports = [with_threads(method.options, each).get("report_file") for each in method.threads]
+    written = map(Path, filter(None, reports))
+    outputs.check_not_inputs(written, "--option report_file", files_read(options, models))
     providers = choose_providers(options, request, progress)
     rows = [
         row
@@ -93,7 +103,7 @@ def _read_report(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UsageError(f"{path} is not a file.", hint)
     try:
-        report: dict[str, Any] = json.loads(path.read_bytes())
+        report: dict[str, Any] = json.loads(read_limited(path))
         if report["schema"] != SCHEMA:
             raise UsageError(f"{path} has schema {report['schema']}, not {SCHEMA}.", hint)
         with redirect_stdout(None):  # All that is read later is read here first.
@@ -149,6 +159,12 @@ def _add_inference_flags(parser: arguments.Parser) -> list[argparse.Action]:
         default=[],
         metavar="KEY=VALUE",
         help="a provider option, in which {threads} is the number of threads (can be repeated)",
+    )
+    group.add_argument(
+        "--rtol",
+        type=arguments.tolerance,
+        help="the allowed error, as a share of an output's largest value "
+        "(default: 1e-3, or 2e-2 in low precision)",
     )
     group.add_argument(
         "--seconds",

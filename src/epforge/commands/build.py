@@ -13,6 +13,7 @@ from epforge.progress import Progress
 from epforge.providers import Provider, select
 from epforge.resources import default_jobs
 from epforge.stages import pipeline
+from epforge.stages.ownership import check_outside
 from epforge.stages.plan import Plan, Request, make_plan
 from epforge.stages.proof import SmokeSettings
 from epforge.stages.report import SCHEMA, describe_sdk, sdk_document
@@ -85,10 +86,11 @@ def add_build_flags(parser: arguments.Parser) -> None:
 
 
 def make_request(options: argparse.Namespace, available: Mapping[str, Provider]) -> Request:
-    target = arguments.chosen_target(options)
+    target, tree = arguments.chosen_target(options), arguments.chosen_tree(options)
+    check_outside(tree, [options.ops_config, options.offline])
     return Request(
         providers=select(available, options.providers, target),
-        tree=arguments.chosen_tree(options),
+        tree=tree,
         config=options.config,
         sanitize=options.sanitize,
         jobs=options.jobs or default_jobs(),

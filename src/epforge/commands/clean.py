@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from epforge import arguments
 from epforge.errors import UsageError
 from epforge.progress import Progress
+from epforge.stages.ownership import removal, remove_tree
 from epforge.stages.process import wait_for_orphans
 from epforge.stages.tree import DEFAULT_PARENT, MARKER, BuildTree
-from epforge.text import short_path
+from epforge.text import plural, printable, short_path
 
 
 def main(argv: Sequence[str]) -> int:
@@ -27,10 +28,17 @@ def main(argv: Sequence[str]) -> int:
     progress = Progress()
     for tree in trees:
         shown = short_path(tree.root)
-        if not options.dry_run:
+        if options.dry_run:
+            kept = removal(tree)[1]
+        else:
             with tree.claim(progress):
                 wait_for_orphans(tree, progress)
-                tree.remove()
+                kept = remove_tree(tree)
+        if kept:
+            shown += (
+                f", except for {plural(len(kept), 'file')} that epforge did not write, such as "
+            )
+            shown += printable(str(kept[0].relative_to(tree.root)))
         print(f"{'Would remove' if options.dry_run else 'Removed'} {shown}")
     return 0
 

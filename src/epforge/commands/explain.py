@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from epforge import __version__, arguments, outputs
+from epforge.command_inputs import files_read
 from epforge.errors import CheckError, UsageError
 from epforge.explain.text import print_explanation
 from epforge.progress import Progress
@@ -17,7 +18,6 @@ from epforge.stages import built
 from epforge.usermodel import flags
 
 SCHEMA = 1
-_DUMPED = r"(partitioned|partition_\d+)\.onnx(\.data)?"
 
 
 def main(argv: Sequence[str]) -> int:
@@ -97,10 +97,14 @@ def _chosen_model(options: argparse.Namespace) -> Path:
 
 
 def _check_outputs(options: argparse.Namespace, model: Path) -> None:
-    outputs.check_file(options.html, "--html", [model, *options.custom_ops])
+    outputs.check_file(options.html, "--html", files_read(options, [model]))
     outputs.check_folder(options.dump, "--dump")
-    if options.dump and re.fullmatch(_DUMPED, model.name):
-        outputs.check_file(options.dump / model.name, "--dump", [model])
+    if options.dump:
+        outputs.check_not_inputs(_dump(options).earlier(), "--dump", files_read(options, [model]))
+
+
+def _dump(options: argparse.Namespace) -> outputs.Results:
+    return outputs.Results(options.dump, "dump")
 
 
 def _explain(
@@ -118,7 +122,7 @@ def _explain(
     results = {}
     for name, outcome in zip(names, outcomes, strict=True):
         with ExitStack() as stack:
-            draft = options.dump and stack.enter_context(outputs.publishing(options.dump, _DUMPED))
+            draft = options.dump and stack.enter_context(_dump(options).publishing())
             task = (subject, outcome.runtime.kind, draft, bool(options.html))
             try:
                 worker = built.worker_for(outcome, report, progress)

@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from epforge import arguments, outputs
+from epforge.command_inputs import files_read
 from epforge.errors import UsageError
 from epforge.ops.config import Config, format_config, unite
 from epforge.ops.pages import config_page, libraries_page
@@ -56,7 +57,7 @@ def _collect(parser: arguments.Parser, argv: Sequence[str]) -> None:
     from epforge.usermodel.file import load_custom_ops
 
     models = find_models(options.models)
-    outputs.check_file(options.output, "--output", [*models, *options.custom_ops])
+    outputs.check_file(options.output, "--output", files_read(options, models))
     for library in options.custom_ops:
         load_custom_ops(library)
     config = unite([collect(model, with_types=options.types, warn=_warn) for model in models])
@@ -68,7 +69,7 @@ def _merge(parser: arguments.Parser, argv: Sequence[str]) -> None:
     """Unite configurations, with their types."""
     parser.add_argument("configs", nargs="+", type=arguments.path, metavar="CONFIG")
     options = parser.parse(argv)
-    outputs.check_file(options.output, "--output")
+    outputs.check_file(options.output, "--output", files_read(options))
     parts = [read_config(path) for path in options.configs]
     config = unite(parts)
     limited = {operator for part in parts for operator in part.limits}
@@ -91,7 +92,7 @@ def _docs(parser: arguments.Parser, argv: Sequence[str]) -> None:
             "`epforge ops docs` takes either a configuration or --providers.",
             "--providers all means all that are built.",
         )
-    outputs.check_file(options.output, "--output", filter(None, [options.source]))
+    outputs.check_file(options.output, "--output", files_read(options))
     if options.source:
         _write(options, config_page(read_config(options.source)))
         return

@@ -12,6 +12,7 @@ from epforge.release.pipeline import Order, make_release
 from epforge.release.summary import print_summary
 from epforge.resources import default_jobs
 from epforge.sources import Sources
+from epforge.stages.ownership import check_outside
 from epforge.stages.proof import SmokeSettings
 from epforge.stages.tree import DEFAULT_PARENT, BuildTree
 from epforge.targets import parse_targets
@@ -59,6 +60,7 @@ def main(argv: Sequence[str]) -> int:
         jobs=options.jobs or default_jobs(),
         reduction=arguments.chosen_reduction(options),
     )
+    check_outside(order.tree, [options.ops_config])
     sources = Sources(options.conda_channel)
     settings = SmokeSettings(
         options.require_device, options.smoke_timeout, reuse=False, sources=sources

@@ -1,13 +1,14 @@
 """Run inference on the providers that are already built, with their own models or with yours."""
 
 import argparse
-import math
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 
 from epforge import arguments, outputs
+from epforge.command_inputs import files_read
 from epforge.errors import EpforgeError, UsageError
 from epforge.progress import Progress
 from epforge.smoke import SmokeResult
@@ -31,8 +32,7 @@ def main(argv: Sequence[str]) -> int:
     arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
     trial = _chosen_trial(options, model_flags)
-    sources = filter(None, [options.model, options.inputs, *options.custom_ops])
-    outputs.check_file(options.junit, "--junit", sources)
+    outputs.check_file(options.junit, "--junit", files_read(options, [options.model]))
 
     progress = Progress(verbose=options.verbose)
     try:
@@ -65,11 +65,11 @@ def _add_model_flags(parser: arguments.Parser) -> list[argparse.Action]:
     group.add_argument("--seed", type=_seed, metavar="N", help="for seeded inputs (default: 0)")
     group.add_argument(
         "--rtol",
-        type=_tolerance,
+        type=arguments.tolerance,
         help="relative to each value with --atol, and without it to the output's largest "
         "(default: 1e-3, or 2e-2 in low precision)",
     )
-    group.add_argument("--atol", type=_tolerance, help="the absolute tolerance")
+    group.add_argument("--atol", type=arguments.tolerance, help="the absolute tolerance")
     group.add_argument(
         "--allow-fallback", action="store_true", help="allow nodes that run on the CPU"
     )
@@ -86,15 +86,6 @@ def _add_model_flags(parser: arguments.Parser) -> list[argparse.Action]:
 
 def _seed(text: str) -> int:
     return 0 if text == "0" else arguments.count(text)
-
-
-def _tolerance(text: str) -> float:
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up, such as 1e-3")
 
 
 def _chosen_trial(options: argparse.Namespace, actions: list[argparse.Action]) -> Trial | None:
@@ -140,7 +131,8 @@ def _try_model(options: argparse.Namespace, trial: Trial, progress: Progress) ->
         name = outcome.component.name
         worker = built.worker_for(outcome, report, progress, options.smoke_timeout)
         folder = (options.reproducer or tree.root / "reproducers") / name
+        inputs = partial(files_read, options, [options.model])
         with progress.step(f"Running {trial.subject.path.name} on {name}"):
-            result = run_trial(worker, trial, outcome.runtime.kind, folder)
+            result = run_trial(worker, trial, outcome.runtime.kind, folder, inputs)
         outcomes.append(replace(outcome, smoke=result))
     return replace(report, outcomes=outcomes)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from epforge.errors import UsageError
+from epforge.files import read_limited
 from epforge.ops.config import (
     ALL_OPERATORS,
     ALLOWED_TYPES,
@@ -22,7 +23,6 @@ from epforge.text import suggest
 #: What a domain or an operator can be called in this format.
 NAME = re.compile(r"""(?:\w|(?![;,{}#"])[!-~])+""")
 
-_MAX_BYTES = 2**24
 _ENTRY = re.compile(r"[^,{]*")
 _SEPARATOR = re.compile(r"\s*(,|$)")
 _EXAMPLE = "A line is like: ai.onnx;13,17;Add,Conv"
@@ -33,10 +33,7 @@ def read_config(path: Path) -> Config:
     if not path.exists() or path.is_dir():
         problem = "is a folder" if path.is_dir() else "does not exist"
         raise UsageError(f"The operator configuration {path} {problem}.")
-    with path.open("rb") as file:
-        data = file.read(_MAX_BYTES + 1)
-    if len(data) > _MAX_BYTES:
-        raise UsageError(f"{path} has more than 16 MiB, so it is no operator configuration.")
+    data = read_limited(path)
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

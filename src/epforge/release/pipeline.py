@@ -29,6 +29,7 @@ from epforge.release.manifest import MANIFEST, SBOM, Artifact, Binary, manifest,
 from epforge.release.sdist import distribution_name, module_name, stage_reduction, stage_sources
 from epforge.sdk import Preparation, Prepared
 from epforge.smoke import SmokeResult, run_smoke
+from epforge.stages.ownership import check_outside, discard, recording
 from epforge.stages.plan import Component, check_onnxifi, find_component
 from epforge.stages.prepare import copy_licenses, prepare_sdk
 from epforge.stages.process import wait_for_orphans
@@ -58,11 +59,21 @@ def make_release(order: Order, settings: SmokeSettings, progress: Progress) -> d
     toolchains = {target: pinned_toolchain(target) for _, target in order.builds}
     tree, pin = order.tree, read_pin(ort_headers.PIN)
     is_replaceable = partial(_is_release_of, version)
-    with replacing(order.out, is_replaceable, progress) as draft, tree.claim(progress):
+    inputs = [order.previous, Path(settings.sources.conda_channel)]
+    with (
+        replacing(order.out, is_replaceable, inputs, progress) as draft,
+        tree.claim(progress),
+        recording(tree),
+    ):
         progress.start_log(tree.root / "package.log")
         wait_for_orphans(tree, progress)
         work = tree.root / "release"
-        shutil.rmtree(work, ignore_errors=True)
+        discard(tree, work)
+        if work.exists():
+            raise UsageError(
+                f"{work} has files that epforge did not write, and a release needs it empty.",
+                "Move them away, or give --build-dir another folder.",
+            )
         headers = fetch(pin, settings.sources.conda_channel, progress)
         builder = Builder(tree, order.jobs, progress)
 
@@ -116,6 +127,7 @@ def _check(order: Order, settings: SmokeSettings, progress: Progress) -> list[Co
     for path in (root, cache_dir(), Path(sys.executable)):
         check_path(path)
     order.tree.check_usable()
+    check_outside(order.tree, [order.previous, *(each.directory for each, _ in order.builds)])
     if order.onnxifi:
         check_onnxifi(provider for provider, _ in order.builds)
     components = {

@@ -1,12 +1,15 @@
 """The parent's side of `smoke --model`: compare the outputs, then find the first wrong node."""
 
+import os
+import re
 import shlex
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from epforge.errors import CheckError
-from epforge.outputs import publishing
+from epforge.outputs import Results, first_input
 from epforge.smoke.protocol import short
 from epforge.smoke.result import Divergence, ModelResult, SmokeResult
 from epforge.smoke.worker import Worker
@@ -14,7 +17,7 @@ from epforge.text import plural, short_path
 from epforge.usermodel.flags import Subject
 
 REPRODUCER = "reproducer.onnx"
-_REPRODUCER_FILES = r"reproducer\.onnx(\.data)?|(in|out)put_\d+\.pb"
+_REPRODUCER_FILES = re.compile(r"reproducer\.onnx(\.data)?|(in|out)put_\d+\.pb|test_data_set_\d+")
 
 
 @dataclass(frozen=True)
@@ -41,16 +44,21 @@ class Verdict:
 
 
 def run_trial(
-    worker: Worker, trial: Trial, ran_on: Literal["hardware", "emulated", "none"], folder: Path
+    worker: Worker,
+    trial: Trial,
+    ran_on: Literal["hardware", "emulated", "none"],
+    folder: Path,
+    inputs: Callable[[], Iterable[Path]],
 ) -> SmokeResult:
-    """A reproducer goes into `folder`."""
+    """A reproducer goes into `folder` or beside it. `inputs` lists the files that must stay."""
     try:
         verdict: Verdict = worker.call("epforge.smoke.own_model:check", trial)
     except CheckError as error:
         return SmokeResult("failed", ran_on, message=short(error.message))
     model = verdict.model
     if verdict.suspect is not None:
-        model = _locate(replace(worker, shows_warnings=False), trial, verdict, folder)
+        results = _free_place(folder, inputs)
+        model = _locate(replace(worker, shows_warnings=False), trial, verdict, results)
     return SmokeResult(
         "passed" if model.passed else "failed",
         ran_on,
@@ -62,13 +70,30 @@ def run_trial(
     )
 
 
-def _locate(worker: Worker, trial: Trial, verdict: Verdict, folder: Path) -> ModelResult:
-    model = verdict.model
+def _free_place(folder: Path, inputs: Callable[[], Iterable[Path]]) -> Results:
+    """The first of NAME, NAME-2 and so on where a reproducer harms no file, and meets no stranger.
+
+    Another input_N.pb beside it would be taken for one of its own.
+    """
+    place, number = folder, 1
+    while True:
+        if place.is_dir() or not os.path.lexists(place):
+            results = Results(place, "reproducer")
+            earlier = results.earlier()
+            alike = {path for path in place.glob("*") if _REPRODUCER_FILES.fullmatch(path.name)}
+            if alike.issubset(earlier) and not first_input(earlier, inputs()):
+                return results
+        number += 1
+        place = folder.with_name(f"{folder.name}-{number}")
+
+
+def _locate(worker: Worker, trial: Trial, verdict: Verdict, results: Results) -> ModelResult:
+    model, folder = verdict.model, results.folder
     # Outputs that passed are suspect only because they are constant.
     start = model.message or "the outputs agree, but they are constant"
     worker.progress.say("Looking for the first node that diverges")
     try:
-        with publishing(folder, _REPRODUCER_FILES) as draft:
+        with results.publishing() as draft:
             found: Divergence | None = worker.call(
                 "epforge.smoke.divergence:locate", trial, verdict.suspect, draft
             )

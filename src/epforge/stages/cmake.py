@@ -1,7 +1,6 @@
 """The stages that CMake and Ninja carry out."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from epforge.files import fingerprint, read_json, sha256, write_json
 from epforge.progress import Progress
 from epforge.stages.diagnostics import count_warnings, tool_error
+from epforge.stages.ownership import discard
 from epforge.stages.plan import Plan
 from epforge.stages.process import discard_unfinished, run_tool, was_cut_short
 from epforge.stages.tree import BuildTree
@@ -70,7 +70,7 @@ def _discard_outdated(plan: Plan) -> None:
     for part in plan.components:
         now[part.name] = fingerprint(part.sdk.kind, part.sdk.home, part.sdk.version)
         if before.get(part.name) != now[part.name]:
-            shutil.rmtree(tree.objects(part.name), ignore_errors=True)
+            discard(tree, tree.objects(part.name))
     write_json(record, before | now)
 
 

@@ -46,7 +46,7 @@ def gather(order: Order, out: Path, sources: Sources, progress: Progress) -> Non
     for target in order.targets if order.with_compiler else ():
         packages += compiler_lock(target, host=target).packages
 
-    with replacing(out, _is_bundle, progress) as draft:
+    with replacing(out, _is_bundle, [Path(sources.conda_channel)], progress) as draft:
         for target in order.targets:
             with progress.step(f"Downloading Python packages for {target}"):
                 _download_wheels(order.python, target, draft / "wheels", sources, progress)

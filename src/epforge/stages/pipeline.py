@@ -16,6 +16,7 @@ from epforge.sdk import Preparation
 from epforge.stages import proof
 from epforge.stages.built import read_chosen
 from epforge.stages.cmake import compile_providers, configure
+from epforge.stages.ownership import recording
 from epforge.stages.plan import Plan, Request, make_plan
 from epforge.stages.prepare import prepare_sdk
 from epforge.stages.process import wait_for_orphans
@@ -39,7 +40,7 @@ def build(
     settings_of_sdks = fetch_downloads(plan, request, progress)
     plan = replace(plan, configure_command=[*plan.configure_command, *settings_of_sdks])
 
-    with tree.claim(progress), _reporting(tree):
+    with tree.claim(progress), recording(tree), _reporting(tree):
         progress.start_log(tree.root / "build.log")
         forget_record(tree)
         wait_for_orphans(tree, progress)

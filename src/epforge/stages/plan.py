@@ -17,6 +17,7 @@ from epforge.ops.reduction import Reduction
 from epforge.providers import Provider, load_sdk, sdk_options
 from epforge.sdk import Sdk
 from epforge.sources import Sources
+from epforge.stages.ownership import check_outside
 from epforge.stages.tree import BuildTree
 from epforge.targets import is_foreign
 from epforge.toolchain import Toolchain, find_toolchain, pinned_toolchain
@@ -102,6 +103,7 @@ def make_plan(request: Request, *, require_device: bool) -> Plan:
     for path in (tree.root, SOURCE_ROOT, include, Path(sys.executable), *directories):
         check_path(path)
     tree.check_usable()
+    check_outside(tree, [include, *directories])
     if request.onnxifi:
         check_onnxifi(request.providers)
 

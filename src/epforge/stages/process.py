@@ -96,14 +96,14 @@ def discard_unfinished(tree: BuildTree) -> None:
     """
     running = tree.state(_RUNNING)
     started = running.stat().st_mtime_ns
-    for path, recorded in _ninja_records(tree).items():
+    for path, recorded in ninja_records(tree).items():
         inside = path.resolve().is_relative_to(tree.root)
         if inside and path.is_file() and recorded < started <= path.stat().st_mtime_ns:
             path.unlink()
     running.unlink()
 
 
-def _ninja_records(tree: BuildTree) -> dict[Path, int]:
+def ninja_records(tree: BuildTree) -> dict[Path, int]:
     """When Ninja last made each file, in nanoseconds."""
     log = tree.root / ".ninja_log"
     text = os.fsdecode(log.read_bytes()) if log.exists() else ""

@@ -1,8 +1,7 @@
 """A build tree: its layout, its lock, and the marker that shows that epforge made it."""
 
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -81,16 +80,3 @@ class BuildTree:
                     self.state("").mkdir(exist_ok=True)
                     yield
                     return
-
-    def remove(self) -> None:
-        """Remove a claimed tree. Links are removed, and what they lead to is not."""
-        # What vouches for the rest goes first, so that a half-removed tree is still sound.
-        first = (self.report, self.state(""))
-        for path in sorted(self.root.iterdir(), key=lambda path: path not in first):
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            elif path.name != MARKER:
-                path.unlink()
-        (self.root / MARKER).unlink()
-        with suppress(OSError):  # A mount point stays, and so does a tree that was just claimed.
-            self.root.rmdir()

@@ -1,7 +1,6 @@
 """Shapes and values for a model's inputs: from hints, from a seed, or from files."""
 
 import math
-import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -18,6 +17,7 @@ from epforge.models.builder import Array
 from epforge.text import suggest
 from epforge.usermodel.flags import Hints
 from epforge.usermodel.graphs import all_nodes
+from epforge.usermodel.storage import data_set_folders, tensor_files
 
 _ASSUMED_BATCH, _ASSUMED_LENGTH, _ASSUMED_PIXELS = 1, 16, 64
 _MAX_ELEMENTS = 2**31
@@ -190,8 +190,7 @@ def _draw(
 def read_inputs(model: onnx.ModelProto, path: Path) -> list[DataSet]:
     """From an .npz file, a folder of input_N.pb files, or a folder of test_data_set_N folders."""
     if path.is_dir():
-        folders = _numbered(path, r"test_data_set_(\d+)") or [path]
-        sets = [_read_folder(model, folder) for folder in folders]
+        sets = [_read_folder(model, folder) for folder in data_set_folders(path)]
     elif path.is_file():
         sets = [DataSet(str(path), _read_npz(path), {})]
     else:
@@ -199,11 +198,6 @@ def read_inputs(model: onnx.ModelProto, path: Path) -> list[DataSet]:
     for each in sets:
         _check_feeds(model, each.feeds, each.name)
     return sets
-
-
-def _numbered(folder: Path, pattern: str) -> list[Path]:
-    matches = ((re.fullmatch(pattern, path.name), path) for path in folder.iterdir())
-    return [path for _, path in sorted((int(found[1]), path) for found, path in matches if found)]
 
 
 def _read_npz(path: Path) -> dict[str, Array]:
@@ -220,7 +214,7 @@ def _read_npz(path: Path) -> dict[str, Array]:
 def _read_folder(model: onnx.ModelProto, folder: Path) -> DataSet:
     def read(kind: str, names: list[str]) -> dict[str, Array]:
         arrays = {}
-        for position, path in enumerate(_numbered(folder, rf"{kind}_(\d+)\.pb")):
+        for position, path in enumerate(tensor_files(folder, kind)):
             try:
                 tensor = onnx.load_tensor(path, format="protobuf")
                 array = numpy_helper.to_array(tensor, str(folder))
