@@ -182,7 +182,10 @@ def test_the_fast_modes_of_a_310p_keep_float32s_range(host, emulator):
         cases += [("outliers", sprinkled(x, 1e30), w), ("NaN", sprinkled(x, np.nan), w)]
         for note, *operands in cases:
             product.check(session, operands, THREE_DIGITS, note)
-    for product in WITH_BIAS:
+    strided = Product(
+        "ConvTranspose", (1, 64, 24, 24), (64, 8, 3, 3), (16,), group=2, strides=[2, 1]
+    )
+    for product in [*WITH_BIAS, strided]:
         session = product.open(cann, precision_mode="allow_fp32_to_fp16")
         product.check(session, product.operands(), THREE_DIGITS)
 
@@ -235,6 +238,8 @@ def test_a_float16_gemm_rounds_only_its_result(host, soc):
     cann = host.load(soc=soc)
     a, b = np.full((2, 64), 40, np.float16), np.full((64, 3), 40, np.float16)
     for c, attributes, expected in [
+        (None, {"alpha": 0.125}, 12_800),
+        (None, {"alpha": 2e-8}, 102_400 * 2e-8),
         (np.full(3, 8), {"alpha": 0.125}, 12_808),
         (np.full((2, 3), -60_000), {}, 42_400),
         (np.full(3, -1), {"beta": 102_000.0}, 400),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cann.provider.products import EXACT, THREE_DIGITS, Product, away_from_zero
-from cann.provider.support import Checked, floats, parse
+from cann.provider.support import Checked, error_of, floats, parse
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]
 
@@ -25,7 +25,6 @@ def long_convolutions(limit):
 
 MANY = [
     Product("Conv", (MILLION + 1, 1, 1), (1, 1, 1)),
-    Product("Conv", (MILLION // 2 + 1, 1, 1), (1, 1, 1)),
     Product("Conv", (1, MILLION + 1, 1), (1, MILLION + 1, 1)),
     Product("Conv", (1, 1, 1), (MILLION + 1, 1, 1)),
     Product("Conv", (1, 65_536, 2), (65_536, 1, 2), group=65_536),
@@ -61,10 +60,22 @@ def test_convolutions_past_a_310ps_limits(host):
     products = long_convolutions(4096) + WIDE_WINDOWS
     check(cann, products)
     check(cann, products + MANY, "float16")
-    check(cann, products + MANY[:2], precision_mode="allow_fp32_to_fp16")
+    # These are large enough to be scaled.
+    scaled = [
+        Product("Conv", (1, 16, 4097), (32, 16, 3)),
+        Product("ConvTranspose", (1, 32, 4097), (32, 8, 4), strides=[2]),
+        Product("Conv", (1, 8, 8, 12, 12), (16, 8, 3, 3, 3)),
+    ]
+    check(cann, products + scaled, precision_mode="allow_fp32_to_fp16")
     for product in products:
         operands = [away_from_zero(x) for x in product.operands()]
         product.check(product.open(cann, precision_mode="force_fp16"), operands, THREE_DIGITS)
+
+
+def test_a_kernel_that_turns_out_empty_is_an_error(host):
+    product = Product("Conv", (1, 1, 4), (1, 1, 0))
+    session = product.open(host.load(soc="Ascend310P3"))
+    assert "Conv_0" in error_of(product.run, session, product.operands())
 
 
 def test_products_of_many_tiles_need_bounded_memory(host):

@@ -56,15 +56,10 @@ constexpr Method kAsTheyAre{MultiplyAsTheyAre, 2048, 2};
 constexpr Method kScaled{MultiplyScaled, 2048, 4};
 constexpr Method kSplit{MultiplySplit, 1024, 12};
 
-// Scaling and splitting take dozens of launches, and many passes over each operand. A product that
-// is small, or as thin as a depthwise convolution, is done sooner without the matrix unit.
 const Method& ChooseMethod(Feeding feeding, const Sizes& sizes) {
-  const auto is_cheaper_by_terms = [&](double terms_per_element, double terms_for_launches) {
-    return sizes.Terms() <= terms_per_element * sizes.Elements() + terms_for_launches;
-  };
-  if (feeding == Feeding::kSplit) return is_cheaper_by_terms(16, 1 << 20) ? kByTerms : kSplit;
-  if (feeding == Feeding::kScaled) return is_cheaper_by_terms(2, 1 << 18) ? kByTerms : kScaled;
-  return kAsTheyAre;
+  if (feeding == Feeding::kAsTheyAre) return kAsTheyAre;
+  if (IsQuickerByTerms(feeding, sizes.Terms(), sizes.Elements())) return kByTerms;
+  return feeding == Feeding::kSplit ? kSplit : kScaled;
 }
 
 // A cube, stretched along the axes that have room because others are short.
@@ -170,6 +165,13 @@ void Contract(Launcher& l, const Contraction& product) {
              Join(BoxOf(all_batches, tile.batch), BoxOf(all_rows, tile.rows),
                   BoxOf(all_columns, tile.columns)),
              compute);
+}
+
+// The figures come from counting passes and launches. No device has timed them.
+bool IsQuickerByTerms(Feeding feeding, double terms, double elements) {
+  constexpr double kTermsForLaunches = 1 << 20;
+  const double terms_per_element = feeding == Feeding::kSplit ? 16 : 5;
+  return terms <= terms_per_element * elements + kTermsForLaunches;
 }
 
 std::vector<const char*> ContractionNeeds(std::vector<const char*> others) {

@@ -25,6 +25,11 @@ struct Contraction {
 
 void Contract(Launcher& l, const Contraction& product);
 
+// Scaling and splitting take dozens of launches, and many passes over the `elements` of the
+// operands and the result. A product that is small, or as thin as a depthwise convolution, is done
+// sooner by multiplying out its `terms`, without the matrix unit.
+bool IsQuickerByTerms(Feeding feeding, double terms, double elements);
+
 // The aclnn operators that `Contract` may call, and `others`.
 std::vector<const char*> ContractionNeeds(std::vector<const char*> others);
 

@@ -93,8 +93,17 @@ void CallConvolution(Launcher& l, const Pads& pads, const Tensor& images, const 
   Copy(l, Crop(whole, starts, out.shape), out);
 }
 
-// False if CANN's operator cannot do it.
+bool IsTooLittleToScale(const Launcher& l) {
+  const double input = ElementCount(l.In(0).shape);
+  const double weight = ElementCount(l.In(1).shape);
+  const double output = ElementCount(l.Out().shape);
+  const double terms = (IsTransposed(l) ? input : output) * weight / l.In(1).shape[0];
+  return IsQuickerByTerms(Feeding::kScaled, terms, input + weight + output);
+}
+
+// False if it is not for CANN's operator.
 bool TryConvolution(Launcher& l) {
+  if (ElementCount(l.In(1).shape) == 0) Fail("the weight ", l.In(1).shape, " is empty");
   const Tensor out = l.Out();
   const Feeding feeding = l.chip.FeedingFor(out.type);
   // Its result is float16 on such a chip, so no splitting of its operands makes it exact.
@@ -103,6 +112,7 @@ bool TryConvolution(Launcher& l) {
   const int64_t batch = out.shape[0] * (feeding == Feeding::kScaled ? 2 : 1);
   if (!FitsWindow(l, pads) || !FitsExtents(l, pads, batch)) return false;
   if (feeding == Feeding::kScaled) {
+    if (IsTooLittleToScale(l)) return false;
     ConvolveScaled(l, [&](const Tensor& images, const Tensor& weight, const Tensor& sums) {
       CallConvolution(l, pads, images, weight, std::nullopt, sums);
     });
