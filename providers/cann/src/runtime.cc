@@ -1,6 +1,6 @@
 #include "runtime.h"
 
-#include "device/exit.h"
+#include "device/process.h"
 #include "graph/log.h"
 
 namespace epforge::cann {
@@ -54,6 +54,7 @@ class Npu::Scope final : public Binding {
 };
 
 void InitializeAcl() {
+  RequireOriginalProcess();
   const aclError code = Acl().aclInit(nullptr);
   if (code == ACL_ERROR_REPEAT_INITIALIZE) {
     Acl().aclGetRecentErrMsg();
@@ -61,7 +62,7 @@ void InitializeAcl() {
     CheckStatus("aclInit", code);
   }
   // aclFinalize is never called: it would end ACL for every library in the process.
-  WatchForExit();
+  WatchProcess();
 }
 
 Npu::~Npu() {
@@ -86,13 +87,14 @@ void Npu::Open() {
 }
 
 std::unique_ptr<Runtime::Binding> Npu::Bind() {
+  RequireOriginalProcess();
   auto scope = std::make_unique<Scope>(*this);
   scope->Enter([](const auto& part) { part(); });
   return scope;
 }
 
 void Npu::Release(const std::function<void()>& release) noexcept {
-  if (IsExiting()) return;
+  if (CannotRelease()) return;
   Scope scope(*this);
   scope.Enter([](const auto& part) { LoggingFailure(part); });
   LoggingFailure(release);

@@ -1,7 +1,7 @@
 // The provider's side of backend.h.
 
 #include "device/device_backend.h"
-#include "device/exit.h"
+#include "device/process.h"
 #include "ops/launcher.h"
 #include "passes/epilogue.h"
 #include "passes/layout.h"
@@ -86,6 +86,7 @@ class CudaDevice final : public Device {
 };
 
 void StartDriver() {
+  RequireOriginalProcess();
   LoadDriver();
   CALL_NVIDIA(cuInit, 0);
   int version = 0;
@@ -124,7 +125,7 @@ std::vector<std::shared_ptr<Device>> ListDevices() {
   }
   if (devices.empty()) Fail(reason);
   LoadLibraries();
-  WatchForExit();
+  WatchProcess();
   return devices;
 }
 

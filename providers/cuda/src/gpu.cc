@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "device/exit.h"
+#include "device/process.h"
 #include "graph/log.h"
 
 // What nvcc made of kernels/kernels.cu.
@@ -28,7 +28,7 @@ struct ContextScope final : Runtime::Binding {
 }  // namespace
 
 Gpu::~Gpu() {
-  if (!context_ || IsExiting()) return;
+  if (!context_ || CannotRelease()) return;
   if (staging_) Release([&] { CALL_NVIDIA(cuMemFreeHost, staging_); });
   if (copy_stream_) Release([&] { CALL_NVIDIA(cuStreamDestroy, copy_stream_); });
   if (module_) Release([&] { CALL_NVIDIA(cuModuleUnload, module_); });
@@ -36,6 +36,7 @@ Gpu::~Gpu() {
 }
 
 std::unique_ptr<Runtime::Binding> Gpu::Bind() {
+  RequireOriginalProcess();
   const std::lock_guard lock(mutex_);
   if (!context_) {
     CUcontext context = nullptr;
@@ -46,7 +47,7 @@ std::unique_ptr<Runtime::Binding> Gpu::Bind() {
 }
 
 void Gpu::Release(const std::function<void()>& release) noexcept {
-  if (IsExiting()) return;
+  if (CannotRelease()) return;
   LoggingFailure([&] {
     const auto binding = Bind();
     release();

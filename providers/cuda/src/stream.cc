@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "device/exit.h"
+#include "device/process.h"
 #include "graph/log.h"
 #include "ops/launcher.h"
 
@@ -72,7 +72,7 @@ bool CudaStream::QueueCopy(void* to, const void* from, size_t bytes) {
 
 void CudaStream::Synchronize() {
   // The libraries start on first use, so at exit they end before a static session does.
-  if (std::exchange(has_new_handle_, false)) WatchForExit();
+  if (std::exchange(has_new_handle_, false)) WatchProcess();
   CALL_NVIDIA(cuStreamSynchronize, stream_);
 }
 
