@@ -8,7 +8,9 @@
 namespace epforge {
 namespace {
 
-constexpr size_t kTensorAlignment = 64;
+// ORT takes the alignment for part of a device's identity, and where a caller names the device, as
+// in `bind_output(name, "cann")`, it is 0. A plan checks each tensor's alignment itself.
+constexpr size_t kUnstatedAlignment = 0;
 
 // An allocator can only return null, and ORT then hands us a tensor without memory.
 thread_local char allocation_failure[1024];
@@ -105,7 +107,7 @@ struct DataTransfer : OrtDataTransferImpl {
 Owned<OrtMemoryInfo> CreateMemoryInfo(const Device& device) {
   return {Get<OrtMemoryInfo*>(Ort().CreateMemoryInfo_V2, kIdentity.provider_name, DeviceType(),
                               kVendor.pci_id, device.Info().id, OrtDeviceMemoryType_DEFAULT,
-                              kTensorAlignment, OrtDeviceAllocator),
+                              kUnstatedAlignment, OrtDeviceAllocator),
           Ort().ReleaseMemoryInfo};
 }
 

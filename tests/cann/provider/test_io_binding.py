@@ -70,6 +70,20 @@ def test_one_tensor_can_be_both_input_and_output(cann, options):
         checked.compare([download(state)], x=floats(3, 3, seed=seed))
 
 
+@with_and_without_capture
+def test_ort_allocates_an_output_on_the_device_and_it_feeds_the_next_run(cann, options):
+    model = parse("(float[n] x) => (float[n] y) { y = Sin(x) }")
+    session, expected = cann.open(model, options=options), floats(5)
+    state = upload(expected)
+    for _ in range(3):
+        binding = bind(session, {"x": state}, [])
+        binding.bind_output("y", "cann")
+        session.ort.run_with_iobinding(binding)
+        [state], expected = binding.get_outputs(), np.sin(expected)
+        assert state.device_name() != "cpu"
+        np.testing.assert_allclose(binding.copy_outputs_to_cpu()[0], expected, rtol=1e-4)
+
+
 def test_an_output_of_the_wrong_shape_is_an_error(cann):
     session = cann.open(dense_layer())
     binding = bind(session, {"x": upload(floats(3, 16))}, [on_device((2, 16))])
