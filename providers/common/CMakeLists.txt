@@ -41,6 +41,7 @@ core_library(epforge_core
   passes/specialize.cc
   passes/uses.cc
   ort/api.cc
+  ort/constants.cc
   ort/entry_points.cc
   ort/exclusions.cc
   ort/factory.cc
@@ -48,7 +49,9 @@ core_library(epforge_core
   ort/model.cc
   ort/partition.cc
   ort/partitioner.cc
+  ort/plan_cache.cc
   ort/provider.cc
+  ort/replacements.cc
   ort/report.cc)
 
 # Copies in the tree have the same relative path on every machine, which compiler caches need.

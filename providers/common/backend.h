@@ -33,6 +33,9 @@ class Plan {
   // The outputs are complete when it returns. `workers` is the session's thread pool.
   virtual void Run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs,
                    const Workers& workers) = 0;
+  // What it keeps between runs beside its graph, which counts towards the session's limit on plans.
+  // Any thread may ask, also during a run.
+  virtual size_t CachedBytes() const { return 0; }
 };
 
 // A partition's weights, which all its plans share.

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from cann.provider.support import floats
+from cann.provider.support import floats, parse
+from sessions.support import APART, SHARING, WEIGHT_BYTES
 
 from epforge.conformance.quantized import quantized_cases
 from epforge.conformance.random_cases import random_case
@@ -110,6 +111,51 @@ def memory_over_image_sizes(plugin, operator):
 def test_images_of_many_sizes_do_not_each_keep_their_memory(built, operator):
     """For each size XNNPACK holds some 20 MB, of pointers or of temporary tensors."""
     assert in_child(built, memory_over_image_sizes, operator) < 250 * MB
+
+
+def memory_of_shared_weights(plugin, folder):
+    growth = {}
+    for (kind, make), options in itertools.product(SHARING.items(), ({}, APART)):
+        model, runs = make()
+        onnx.save(model, Path(folder, "model.onnx"))
+        del model
+        before = resident()
+        session = plugin.open(Path(folder, "model.onnx"), options=options, allow_cpu=True)
+        assert set(session.placement.cpu_nodes) <= {"Tanh", "If"}
+        growth[f"{kind} {options}"] = (resident() - before) / WEIGHT_BYTES
+        session.run(runs[0])
+        del session
+    return growth
+
+
+def test_a_weight_is_held_once_for_all_its_readers(built, tmp_path):
+    """Eight copies would show. ORT may keep one too, and the first session also sets it up."""
+    growth = in_child(built, memory_of_shared_weights, str(tmp_path))
+    assert max(growth.values()) < 3, growth
+
+
+def memory_of_many_partitions(plugin, step, shape):
+    steps = " ".join(f"{step} x{{j}} = Tanh(y{{i}})".format(i=i, j=i + 1) for i in range(12))
+    model = parse(f"(float[{', '.join(map(str, shape))}, n] x0) => (x12) {{ {steps} }}")
+    session = plugin.open(model, options=APART, allow_cpu=True)
+    assert len(session.placement.partitions) == 12
+    before = resident()
+    for length in range(200, 216):
+        session.run({"x0": floats(*shape, length)})
+    return resident() - before
+
+
+@pytest.mark.parametrize(
+    ("step", "shape"),
+    [
+        ("y{i} = Softmax<axis = 1>(x{i})", (1, 64, 40)),
+        ("y{i} = AveragePool<kernel_shape = [7, 7], pads = [3, 3, 3, 3]>(x{i})", (1, 2, 40)),
+    ],
+    ids=["temporary tensors", "pointers"],
+)
+def test_what_old_shapes_keep_has_one_limit_for_all_partitions(built, step, shape):
+    """Each shape of each partition needs 3 MB or more, so all of them would take 600 MB."""
+    assert in_child(built, memory_of_many_partitions, step, shape) < 200 * MB
 
 
 def fenced(array):

@@ -1,8 +1,10 @@
 """Which threads do the work, the options that choose them, and many callers at once."""
 
+import ctypes
 import gc
 import os
 import re
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +13,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from cann.provider.support import Checked, dense_layer, error_of, floats
+from sessions.support import in_fork
 from xnnpack.image_graphs import ImageGraph
 
 from epforge.models import layers
@@ -76,6 +79,42 @@ def test_only_the_option_starts_threads_and_they_get_the_work(xnnpack, session_t
     del session, all_have_worked
     gc.collect()
     wait_until(lambda: not threads() & started)
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+@pytest.mark.parametrize("runs", [0, 3])
+def test_a_forked_child_gets_a_private_pool_of_its_own(xnnpack, runs):
+    sessions = [xnnpack.open(block(), options={"intra_op_num_threads": "3"})]
+    feeds = {"x": floats(1, 32, 40, 40)}
+    expected = open_on_cpu(block()).run(feeds)
+    sessions[0].run(feeds)
+
+    def child():
+        for _ in range(runs):
+            assert network_error(sessions[0].run(feeds), expected) < 1e-4
+        return len(threads())
+
+    assert in_fork(child) == (3 if runs else 1)
+    assert network_error(sessions[0].run(feeds), expected) < 1e-4
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_run_does_not_wait_for_a_private_thread_that_has_no_core(xnnpack):
+    """On a shared core, each such wait costs a whole time slice. Here the thread never returns."""
+    feeds = {"x": floats(1, 32, 40, 40)}
+    expected = open_on_cpu(block()).run(feeds)
+    kept = []
+
+    def child():
+        before, libc = threads(), ctypes.CDLL(None)
+        kept.append(xnnpack.open(block(), options={"intra_op_num_threads": "2"}))
+        libc.signal(signal.SIGUSR1, libc.pause)
+        for thread in threads() - before:
+            wait_until(lambda t=thread: "sleeping" in (TASKS / t / "status").read_text())
+            assert libc.tgkill(os.getpid(), int(thread), signal.SIGUSR1) == 0
+        return max(network_error(kept[0].run(feeds), expected) for _ in range(3))
+
+    assert in_fork(child) < 1e-4
 
 
 @pytest.mark.native

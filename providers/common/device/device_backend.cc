@@ -12,7 +12,14 @@ namespace {
 class DeviceWeights final : public Weights {
  public:
   DeviceWeights(std::shared_ptr<DeviceSession> session, const Graph& graph)
-      : session_(std::move(session)), weights_(UploadConstants(graph, *session_)) {}
+      : session_(std::move(session)), weights_(UploadConstants(graph, *session_)) {
+    session_->weight_blocks.push_back(std::move(weights_.block));
+    for (size_t id = 0; id < graph.values.size(); ++id) {
+      const int weight = graph.values[id].weight;
+      if (weight == kNoWeight || !weights_.addresses[id]) continue;
+      session_->weights.try_emplace({weight, weights_.channels_last[id]}, weights_.addresses[id]);
+    }
+  }
 
   std::unique_ptr<Plan> Prepare(std::shared_ptr<const Graph> graph) override {
     auto rewritten = std::make_shared<Graph>(*graph);
@@ -22,7 +29,7 @@ class DeviceWeights final : public Weights {
 
  private:
   const std::shared_ptr<DeviceSession> session_;
-  const Constants weights_;
+  Constants weights_;
 };
 
 class DeviceBackend final : public Backend {
@@ -78,6 +85,12 @@ Constants UploadConstants(const Graph& graph, DeviceSession& session, const Cons
   for (size_t id = 0; id < graph.values.size(); ++id) {
     const bool read = read_as_is[id] || read_channels_last[id];
     if (!read || !graph.ContentOf(id) || constants.addresses[id]) continue;
+    constants.channels_last[id] = !read_as_is[id];
+    const auto held = session.weights.find({graph.values[id].weight, !read_as_is[id]});
+    if (held != session.weights.end()) {
+      constants.addresses[id] = held->second;
+      continue;
+    }
     uploads.push_back(id);
     bytes += Footprint(graph.BytesOf(id));
   }
@@ -88,7 +101,6 @@ Constants UploadConstants(const Graph& graph, DeviceSession& session, const Cons
   constants.block = budget.Allocate(bytes);
   char* next = constants.block.get();
   for (ValueId id : uploads) {
-    constants.channels_last[id] = !read_as_is[id];
     const auto reordered = read_as_is[id] ? std::vector<char>() : WithChannelsLast(graph, id);
     const void* content = read_as_is[id] ? graph.ContentOf(id) : reordered.data();
     budget.pool().Copy({next, true}, {const_cast<void*>(content), false}, graph.BytesOf(id));

@@ -17,10 +17,15 @@ struct DeviceSession {
   const std::unique_ptr<Kernels> kernels;
   ContextPool contexts;
   const bool capture;
+  // The model's constants, by their number and by whether they are stored with axis 1 last. Only
+  // loading a partition adds to them, and no run comes before that.
+  std::map<std::pair<int, bool>, void*> weights;
+  std::vector<Block> weight_blocks;
 };
 
-// Values whose content never changes, in one block of device memory.
+// Values whose content never changes, in device memory.
 struct Constants {
+  // Holds those that the session did not have.
   Block block;
   // For each value; null for those that are not here.
   std::vector<void*> addresses;
@@ -28,8 +33,8 @@ struct Constants {
   std::vector<bool> channels_last;
 };
 
-// Uploads what the device reads, the host knows, and `earlier` does not hold. The result has
-// the addresses of both.
+// Uploads what the device reads, the host knows, and neither `earlier` nor the session holds. The
+// result has the addresses of all three.
 Constants UploadConstants(const Graph& graph, DeviceSession& session,
                           const Constants& earlier = {});
 

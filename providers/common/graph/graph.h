@@ -6,6 +6,8 @@
 
 namespace epforge {
 
+inline constexpr int kNoWeight = -1;
+
 struct Value {
   DataType type = DataType::kUndefined;
   // Before a plan the rank may be unknown, and any extent `kUnknownExtent`.
@@ -16,6 +18,11 @@ struct Value {
   std::shared_ptr<const HostTensor> host;
   // A constant's content, whatever its size. It is valid only while the partition is loaded.
   const void* initializer = nullptr;
+  // For a constant of the model, the number that it has in every partition of the session. With it
+  // a backend can hold one copy for them all.
+  int weight = kNoWeight;
+  // Whether several nodes read that constant, in this partition or in others.
+  bool has_several_readers = false;
 };
 
 struct Graph {

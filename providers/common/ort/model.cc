@@ -3,9 +3,6 @@
 namespace epforge {
 namespace {
 
-// The host keeps a copy of constants up to this size, for shape arithmetic.
-constexpr int64_t kMaxHostElements = 1024;
-
 using ValueInfo = const OrtValueInfo*;
 
 bool IsOnnxDomain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -34,14 +31,6 @@ Value ReadType(ValueInfo info) {
     value.shape = GetList<int64_t>(Ort().GetDimensionsCount, Ort().GetDimensions, tensor);
   }
   return value;
-}
-
-// ORT cannot give a subgraph an outer constant that lies in an external file.
-std::optional<TensorView> InitializerOf(ValueInfo info) {
-  const OrtValue* content = nullptr;
-  Ort().ReleaseStatus(Ort().ValueInfo_GetInitializerValue(info, &content));
-  if (!content) return std::nullopt;
-  return ViewOf(content);
 }
 
 template <class T>
@@ -84,8 +73,9 @@ NodeAttribute ReadAttribute(const OrtOpAttr* source) try {
 
 }  // namespace
 
-Model::Model(const OrtGraph* source, const std::vector<ValueInfo>& outputs)
-    : handles(GetList<const OrtNode*>(Ort().Graph_GetNumNodes, Ort().Graph_GetNodes, source)) {
+Model::Model(const OrtGraph* source, const std::vector<ValueInfo>& outputs,
+             ModelConstants& constants)
+    : handles(NodesOf(source)), constants_(constants) {
   const int opset = OnnxOpset(source);
   for (const OrtNode* handle : handles) nodes.push_back(ReadNode(handle, opset));
   graph.outputs = IdsOf(outputs);
@@ -114,18 +104,24 @@ ValueId Model::IdOf(ValueInfo info) {
       ids_.emplace(Get<const char*>(Ort().GetValueInfoName, info), graph.values.size());
   if (!is_new) return entry->second;
 
-  Value value = ReadType(info);
-  if (kAllTypes.Has(value.type) && Get<bool>(Ort().ValueInfo_IsConstantInitializer, info)) {
-    const std::optional<TensorView> content = InitializerOf(info);
-    if (!content) {
-      needs_constants_as_inputs = true;
-    } else if (ElementCount(content->shape) <= kMaxHostElements) {
-      return graph.AddConstant(HostTensor(content->type, content->shape, content->data));
-    } else {
-      value = {content->type, content->shape, true, nullptr, content->data};
-    }
+  const Value declared = ReadType(info);
+  const ModelConstants::Entry found = constants_.Read(info, declared);
+  const ValueId id = graph.AddValue(found.constant.value_or(declared));
+  if (!found.obstacle.empty()) {
+    obstacles_[id] = found.obstacle;
+  } else if (found.withheld) {
+    needs_constants_as_inputs = true;
+  } else if (found.replaced) {
+    replaced.insert(id);
   }
-  return graph.AddValue(std::move(value));
+  return id;
+}
+
+std::string Model::ObstacleTo(const Node& node) const {
+  for (ValueId id : node.inputs) {
+    if (obstacles_.count(id)) return obstacles_.at(id);
+  }
+  return "";
 }
 
 std::vector<ValueId> Model::IdsOf(const std::vector<ValueInfo>& infos) {
@@ -159,6 +155,10 @@ Node Model::ReadNode(const OrtNode* handle, int opset) {
                             ReadAttribute(attribute));
   }
   return node;
+}
+
+std::vector<const OrtNode*> NodesOf(const OrtGraph* graph) {
+  return GetList<const OrtNode*>(Ort().Graph_GetNumNodes, Ort().Graph_GetNodes, graph);
 }
 
 std::vector<ValueInfo> InputsOf(const OrtNode* node) {

@@ -4,17 +4,23 @@
 #include <unordered_map>
 
 #include "import/node.h"
-#include "ort/api.h"
+#include "ort/constants.h"
 
 namespace epforge {
+
+// The host keeps a copy of constants up to this size, for shape arithmetic.
+inline constexpr int64_t kMaxHostElements = 1024;
 
 // It refers into ORT's graph, so it must not outlive the call that was given that.
 class Model {
  public:
   // `outputs` are the values that are read from outside.
-  Model(const OrtGraph* source, const std::vector<const OrtValueInfo*>& outputs);
+  Model(const OrtGraph* source, const std::vector<const OrtValueInfo*>& outputs,
+        ModelConstants& constants);
 
   ValueId IdOf(const OrtValueInfo* info);
+  // Why `node` cannot have one of its inputs, or empty text.
+  std::string ObstacleTo(const Node& node) const;
 
   // It has the values, and no operations yet.
   Graph graph;
@@ -23,14 +29,19 @@ class Model {
   std::vector<const OrtNode*> handles;
   // Whether ORT withheld a constant's content, so that it counts as an input.
   bool needs_constants_as_inputs = false;
+  // The constants whose content is from `add_initializer`.
+  std::set<ValueId> replaced;
 
  private:
   std::vector<ValueId> IdsOf(const std::vector<const OrtValueInfo*>& infos);
   Node ReadNode(const OrtNode* handle, int opset);
 
+  ModelConstants& constants_;
   std::unordered_map<std::string, ValueId> ids_;
+  std::unordered_map<ValueId, std::string> obstacles_;
 };
 
+std::vector<const OrtNode*> NodesOf(const OrtGraph* graph);
 std::vector<const OrtValueInfo*> InputsOf(const OrtNode* node);
 std::vector<const OrtValueInfo*> OutputsOf(const OrtNode* node);
 std::vector<const OrtValueInfo*> OutputsOf(const OrtGraph* graph);

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 
 #include "import/import_node.h"
@@ -13,8 +12,6 @@
 
 namespace epforge {
 namespace {
-
-constexpr size_t kMaxPlans = 32;
 
 class SessionWorkers final : public Workers {
  public:
@@ -29,15 +26,6 @@ class SessionWorkers final : public Workers {
   const OrtKernelContext* const context_;
 };
 
-std::string PlanKey(const std::vector<Value>& inputs) {
-  std::string key;
-  for (const Value& input : inputs) {
-    Append(key, *input.shape);
-    if (input.host) key.append(input.host->bytes().begin(), input.host->bytes().end());
-  }
-  return key;
-}
-
 void Dump(const Graph& graph) {
   static std::atomic<int> count;
   const std::string path = Text("epforge_", getpid(), "_", ++count, ".txt");
@@ -47,12 +35,14 @@ void Dump(const Graph& graph) {
 }  // namespace
 
 Partition::Partition(Model model, const OrtNode* fused_node, std::shared_ptr<Device> device,
-                     std::shared_ptr<Backend> backend, bool dumps_plans)
+                     std::shared_ptr<Backend> backend, std::shared_ptr<PlanBytes> plan_bytes,
+                     bool dumps_plans)
     : OrtNodeComputeInfo{},
       device_(std::move(device)),
       device_id_(device_->Info().id),
       backend_(std::move(backend)),
-      dumps_plans_(dumps_plans) {
+      dumps_plans_(dumps_plans),
+      plans_(std::move(plan_bytes)) {
   ort_version_supported = kOrtVersion;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
@@ -67,8 +57,10 @@ Partition::Partition(Model model, const OrtNode* fused_node, std::shared_ptr<Dev
   label_ = Text("In the partition that ends with ", model.nodes.back().Label());
   for (const auto* input : InputsOf(fused_node)) model.graph.inputs.push_back(model.IdOf(input));
   graph_ = std::move(model.graph);
-  // A constant that ORT passes in is on the device already.
-  for (ValueId id : graph_.inputs) graph_.values[id].initializer = nullptr;
+  // A constant that ORT passes in needs no copy, unless it is the model's in place of the caller's.
+  for (ValueId id : graph_.inputs) {
+    if (!device_->Memory() || !model.replaced.count(id)) graph_.values[id].initializer = nullptr;
+  }
   for (const Node& node : model.nodes) Naming(node.Label(), [&] { ImportNode(node, graph_); });
   determines_shapes_ = PlaceOnHost(graph_, *backend_);
   weights_ = Naming(label_, [&] { return backend_->Load(graph_); });
@@ -81,6 +73,9 @@ void Partition::Run(OrtKernelContext* context) {
   for (size_t i = 0; i < values.size(); ++i) {
     const auto* input = Get<const OrtValue*>(Ort().KernelContext_GetInput, context, i);
     const TensorView view = ViewOf(input);
+    if (const DataType declared = graph_.TypeOf(graph_.inputs[i]); view.type != declared) {
+      Fail("an input has another type than the model's ", Name(declared));
+    }
     inputs.push_back(BufferOf(input, device_id_));
     values[i].shape = view.shape;
     if (!determines_shapes_[i]) continue;
@@ -91,34 +86,21 @@ void Partition::Run(OrtKernelContext* context) {
     values[i].host = std::make_shared<HostTensor>(std::move(content));
   }
 
-  const std::shared_ptr<const Entry> entry = FindPlan(values);
+  const std::shared_ptr<CachedPlan> plan = plans_.Find(values, [&] {
+    const std::shared_ptr<const Graph> graph = Specialized(values);
+    return std::pair(graph, weights_->Prepare(graph));
+  });
   std::vector<Buffer> outputs;
   for (size_t i = 0; i < graph_.outputs.size(); ++i) {
-    const Shape& shape = entry->graph->ShapeOf(graph_.outputs[i]);
+    const Shape& shape = plan->graph().ShapeOf(graph_.outputs[i]);
     const auto* output =
         Get<OrtValue*>(Ort().KernelContext_GetOutput, context, i, shape.data(), shape.size());
     outputs.push_back(BufferOf(output, device_id_));
   }
-  entry->plan->Run(inputs, outputs, SessionWorkers(context));
+  plan->Run(inputs, outputs, SessionWorkers(context));
 }
 
-std::shared_ptr<const Partition::Entry> Partition::FindPlan(const std::vector<Value>& inputs) {
-  std::string key = PlanKey(inputs);
-  // Planning is quick, and threads that want the same plan should not each make it.
-  const std::lock_guard lock(mutex_);
-  const auto matches = [&](const auto& entry) { return entry->key == key; };
-  const auto found = std::find_if(plans_.begin(), plans_.end(), matches);
-  if (found != plans_.end()) {
-    plans_.splice(plans_.begin(), plans_, found);
-  } else {
-    if (plans_.size() == kMaxPlans) plans_.pop_back();
-    plans_.push_front(MakePlan(std::move(key), inputs));
-  }
-  return plans_.front();
-}
-
-std::shared_ptr<const Partition::Entry> Partition::MakePlan(std::string key,
-                                                            const std::vector<Value>& inputs) {
+std::shared_ptr<const Graph> Partition::Specialized(const std::vector<Value>& inputs) const {
   auto graph = std::make_shared<Graph>(graph_);
   for (size_t i = 0; i < inputs.size(); ++i) {
     Value& value = graph->values[graph->inputs[i]];
@@ -127,7 +109,7 @@ std::shared_ptr<const Partition::Entry> Partition::MakePlan(std::string key,
   }
   Specialize(*graph, *backend_);
   if (dumps_plans_) Dump(*graph);
-  return std::make_shared<Entry>(Entry{std::move(key), graph, weights_->Prepare(graph)});
+  return graph;
 }
 
 }  // namespace epforge

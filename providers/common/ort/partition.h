@@ -1,10 +1,7 @@
 #pragma once
 
-#include <list>
-#include <mutex>
-
-#include "backend.h"
 #include "ort/model.h"
+#include "ort/plan_cache.h"
 
 namespace epforge {
 
@@ -12,19 +9,12 @@ namespace epforge {
 class Partition : public OrtNodeComputeInfo {
  public:
   Partition(Model model, const OrtNode* fused_node, std::shared_ptr<Device> device,
-            std::shared_ptr<Backend> backend, bool dumps_plans);
+            std::shared_ptr<Backend> backend, std::shared_ptr<PlanBytes> plan_bytes,
+            bool dumps_plans);
 
  private:
-  struct Entry {
-    // The inputs' shapes, and the contents of those that determine other shapes.
-    std::string key;
-    std::shared_ptr<const Graph> graph;
-    std::unique_ptr<Plan> plan;
-  };
-
   void Run(OrtKernelContext* context);
-  std::shared_ptr<const Entry> FindPlan(const std::vector<Value>& inputs);
-  std::shared_ptr<const Entry> MakePlan(std::string key, const std::vector<Value>& inputs);
+  std::shared_ptr<const Graph> Specialized(const std::vector<Value>& inputs) const;
 
   const std::shared_ptr<Device> device_;
   const int device_id_;
@@ -35,9 +25,7 @@ class Partition : public OrtNodeComputeInfo {
   Graph graph_;
   std::vector<bool> determines_shapes_;
   std::unique_ptr<Weights> weights_;
-  std::mutex mutex_;
-  // The most recently used comes first.
-  std::list<std::shared_ptr<const Entry>> plans_;
+  PlanCache plans_;
 };
 
 }  // namespace epforge

@@ -22,6 +22,8 @@ Options ReadOptions(const OrtSessionOptions* session_options) {
   size_t count = 0;
   Ort().GetKeyValuePairs(entries.get(), &keys, &values, &count);
   std::map<std::string, std::string> given;
+  // That session has no nodes, and must not write the real one's report or repeat its warnings.
+  if (Ort().GetKeyValue(entries.get(), kReadingReplacements)) count = 0;
   for (size_t i = 0; i < count; ++i) {
     const std::string_view key = keys[i];
     if (key.substr(0, prefix.size()) == prefix) given.emplace(key.substr(prefix.size()), values[i]);
@@ -31,8 +33,12 @@ Options ReadOptions(const OrtSessionOptions* session_options) {
 
 class Provider : public OrtEp {
  public:
-  Provider(std::shared_ptr<Device> device, Options options)
-      : OrtEp{}, device_(std::move(device)), exclusions_(options) {
+  Provider(std::shared_ptr<Device> device, const OrtSessionOptions* session_options,
+           Options options)
+      : OrtEp{},
+        device_(std::move(device)),
+        session_options_(CopyOf(session_options)),
+        exclusions_(options) {
     const uint64_t actual = device_->Info().id;
     const uint64_t given = options.TakeNumber("device_id").value_or(actual);
     if (given != actual) {
@@ -64,11 +70,19 @@ class Provider : public OrtEp {
 
  private:
   void Claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
-    const Model model(graph, OutputsOf(graph));
+    ModelConstants constants({graph}, session_options_.get(), SharesMemory());
+    const Model model(graph, OutputsOf(graph), constants);
     const std::string key = KeyOf(graph);
     std::vector<std::string> excluded = exclusions_.Find(key, model.nodes);
+    for (size_t i = 0; i < excluded.size(); ++i) {
+      if (excluded[i].empty()) excluded[i] = model.ObstacleTo(model.nodes[i]);
+    }
     // Subgraphs are offered before the graph that holds them.
-    if (!Get<const OrtNode*>(Ort().Graph_GetParentNode, graph)) exclusions_.WarnOfUnknownNodes();
+    if (Get<const OrtNode*>(Ort().Graph_GetParentNode, graph)) {
+      weight_numbers_.ExpectSubgraphs();
+    } else {
+      exclusions_.WarnOfUnknownNodes();
+    }
     Partitioning partitioning =
         PartitionNodes(model.nodes, model.graph, *backend_, excluded, SharesMemory());
     for (const std::vector<size_t>& group : partitioning.groups) {
@@ -92,7 +106,7 @@ class Provider : public OrtEp {
 
   void Fuse(const Model& model, const std::vector<size_t>& group,
             OrtEpGraphSupportInfo* support) const {
-    // A partition takes its own copy of its weights, and ORT then drops them, all or none. A table
+    // A backend takes its own copy of the weights, and ORT then drops them, all or none. A table
     // in host memory needs no copy, and so is looked up in a partition for which ORT keeps it.
     const bool borrows = SharesMemory() && IsTableLookup(model.nodes[group[0]], model.graph);
     const OrtNodeFusionOptions fusion{
@@ -116,21 +130,26 @@ class Provider : public OrtEp {
 
   void Load(const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
             OrtNodeComputeInfo** results) {
+    ModelConstants constants({graphs, graphs + count}, session_options_.get(), SharesMemory(),
+                             &weight_numbers_);
     std::vector<std::unique_ptr<Partition>> partitions;
     for (size_t i = 0; i < count; ++i) {
-      Model model(graphs[i], OutputsOf(fused_nodes[i]));
+      Model model(graphs[i], OutputsOf(fused_nodes[i]), constants);
       std::vector<const Node*> nodes;
       for (const Node& node : model.nodes) nodes.push_back(&node);
       report_->AddPartition(nodes);
       partitions.push_back(std::make_unique<Partition>(std::move(model), fused_nodes[i], device_,
-                                                       backend_, dumps_plans_));
+                                                       backend_, plan_bytes_, dumps_plans_));
     }
     report_->Write();
     for (size_t i = 0; i < count; ++i) results[i] = partitions[i].release();
   }
 
   const std::shared_ptr<Device> device_;
+  const Owned<OrtSessionOptions> session_options_;
   Exclusions exclusions_;
+  WeightNumbers weight_numbers_;
+  const std::shared_ptr<PlanBytes> plan_bytes_ = std::make_shared<PlanBytes>(0);
   std::shared_ptr<Backend> backend_;
   bool assigns_only_ = false;
   bool dumps_plans_ = false;
@@ -140,7 +159,7 @@ class Provider : public OrtEp {
 }  // namespace
 
 OrtEp* CreateProvider(std::shared_ptr<Device> device, const OrtSessionOptions* session_options) {
-  return new Provider(std::move(device), ReadOptions(session_options));
+  return new Provider(std::move(device), session_options, ReadOptions(session_options));
 }
 
 void DestroyProvider(OrtEp* provider) { delete static_cast<Provider*>(provider); }

@@ -33,12 +33,6 @@ class LeasePool {
     });
   }
 
-  // The items that no run holds become as new.
-  void ClearIdle() {
-    const std::lock_guard lock(mutex_);
-    for (Item* item : idle_) *item = {};
-  }
-
  private:
   const size_t limit_;
   std::mutex mutex_;

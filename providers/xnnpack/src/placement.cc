@@ -63,7 +63,7 @@ void Placement::PlaceInArena(ValueId id) {
 
 void Placement::PlaceConstant(ValueId id, const Constants& constants) {
   if (const auto found = constants.find(id); found != constants.end()) {
-    fixed_[id] = found->second.data();
+    fixed_[id] = found->second->data();
   } else if (graph_.CountOf(id) > 0) {
     const std::vector<uint8_t>& content = graph_.HostOf(id).bytes();
     fixed_[id] = own_constants_.emplace_back(content.data(), content.size()).data();

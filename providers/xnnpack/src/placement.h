@@ -9,8 +9,8 @@
 
 namespace epforge::xnnpack {
 
-// A partition's copies of the constants that are no layer's.
-using Constants = std::unordered_map<ValueId, Bytes>;
+// The constants that a partition reads, and that are no layer's.
+using Constants = std::unordered_map<ValueId, std::shared_ptr<const Bytes>>;
 
 // XNNPACK reads past the end of a tensor, so what it may read is never left in a caller's memory.
 class Placement {

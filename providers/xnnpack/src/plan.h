@@ -2,7 +2,6 @@
 
 #include <unordered_map>
 
-#include "instances.h"
 #include "layers/layer.h"
 #include "placement.h"
 #include "session.h"
@@ -16,6 +15,6 @@ const Layer* LayerOf(const Layers& layers, const Op& op);
 
 // `graph` is in its final form. The other arguments outlive the plan.
 std::unique_ptr<Plan> CreatePlan(Session& session, Graph graph, const Layers& layers,
-                                 const Constants& constants, InstanceBudget& budget);
+                                 const Constants& constants);
 
 }  // namespace epforge::xnnpack

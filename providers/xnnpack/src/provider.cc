@@ -58,7 +58,8 @@ Session::Session(size_t private_threads, bool allows_winograd)
     : winograd(allows_winograd),
       pool(private_threads ? std::make_unique<PrivatePool>(private_threads) : nullptr),
       threads(private_threads ? private_threads : CoreCount()),
-      arenas(std::max(CoreCount(), kMinRunsAtOnce)) {}
+      arenas(std::max(CoreCount(), kMinRunsAtOnce)),
+      weights(allows_winograd) {}
 
 }  // namespace xnnpack
 

@@ -1,9 +1,9 @@
 // What the partitions of one session share.
 #pragma once
 
-#include "bytes.h"
 #include "lease_pool.h"
-#include "threads.h"
+#include "private_pool.h"
+#include "shared_weights.h"
 
 namespace epforge::xnnpack {
 
@@ -17,6 +17,7 @@ struct Session {
   const size_t threads;
   // One for each run at a time. It grows to what the largest plan needs.
   LeasePool<Bytes> arenas;
+  SharedWeights weights;
 };
 
 }  // namespace epforge::xnnpack

@@ -1,16 +1,18 @@
 epforge_add_provider(xnnpack SOURCES
   src/bytes.cc
-  src/instances.cc
   src/loops.cc
   src/partition.cc
   src/placement.cc
   src/plan.cc
+  src/private_pool.cc
   src/provider.cc
   src/quantized.cc
+  src/shared_weights.cc
   src/subgraph.cc
   src/threads.cc
   src/tiling.cc
   src/weights_cache.cc
+  src/workspace.cc
   src/kernels/attention.cc
   src/kernels/binary.cc
   src/kernels/matrix.cc

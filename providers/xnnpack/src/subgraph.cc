@@ -1,7 +1,6 @@
 #include "subgraph.h"
 
 #include "weights_cache.h"
-#include "xnnpack/subgraph.h"
 
 namespace epforge::xnnpack {
 
@@ -51,7 +50,8 @@ Runtime::Runtime(std::unique_ptr<WeightsCache> cache, std::vector<ValueId> value
 Runtime::Runtime(Runtime&&) = default;
 Runtime::~Runtime() = default;
 
-void Runtime::Run(const std::vector<void*>& addresses) {
+void Runtime::Run(const std::vector<void*>& addresses, char* scratch) {
+  workspace_.MoveTo(scratch, handle_.get());
   for (uint32_t i = 0; i < values_.size(); ++i) externals_[i] = {i, addresses[values_[i]]};
   EPFORGE_XNN(xnn_setup_runtime_v2, handle_.get(), externals_.size(), externals_.data());
   EPFORGE_XNN(xnn_invoke_runtime, handle_.get());
@@ -123,10 +123,10 @@ void Subgraph::Transpose(Tensor input, Tensor output, const Shape& order) {
 
 void Subgraph::Reuse(const void* kernel, const Packed& packed) { cache_->Reuse(kernel, packed); }
 
-Runtime Subgraph::Compile(Threads& threads, xnn_workspace_t workspace) && {
+Runtime Subgraph::Compile(Threads& threads) && {
   Runtime runtime(std::move(cache_), std::move(values_));
   xnn_runtime_t handle = nullptr;
-  EPFORGE_XNN(xnn_create_runtime_v4, get(), runtime.cache_.get(), workspace,
+  EPFORGE_XNN(xnn_create_runtime_v4, get(), runtime.cache_.get(), runtime.workspace_.get(),
               reinterpret_cast<pthreadpool_t>(&threads), 0, &handle);
   runtime.handle_.reset(handle);
   EPFORGE_XNN(xnn_reshape_runtime, handle);
@@ -139,13 +139,5 @@ Packed Subgraph::Pack() && {
   xnn_delete_runtime(handle);
   return cache_->TakeLast();
 }
-
-Workspace CreateWorkspace() {
-  xnn_workspace_t workspace = nullptr;
-  EPFORGE_XNN(xnn_create_workspace, &workspace);
-  return {workspace, xnn_release_workspace};
-}
-
-size_t BytesOf(const Workspace& workspace) { return workspace->size; }
 
 }  // namespace epforge::xnnpack

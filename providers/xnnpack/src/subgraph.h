@@ -7,6 +7,7 @@
 
 #include "bytes.h"
 #include "threads.h"
+#include "workspace.h"
 
 namespace epforge::xnnpack {
 
@@ -50,13 +51,15 @@ class Runtime {
   Runtime(Runtime&&);
   ~Runtime();
 
-  void Run(const std::vector<void*>& addresses);
+  size_t ScratchBytes() const { return workspace_.BytesFor(handle_.get()); }
+  void Run(const std::vector<void*>& addresses, char* scratch);
 
  private:
   friend class Subgraph;
   Runtime(std::unique_ptr<WeightsCache> cache, std::vector<ValueId> values);
 
   std::unique_ptr<WeightsCache> cache_;
+  Workspace workspace_;
   std::unique_ptr<xnn_runtime, xnn_status (*)(xnn_runtime_t)> handle_;
   std::vector<ValueId> values_;
   std::vector<xnn_external_value> externals_;
@@ -88,7 +91,7 @@ class Subgraph {
   // Weights at the address `kernel` have been packed already.
   void Reuse(const void* kernel, const Packed& packed);
 
-  Runtime Compile(Threads& threads, xnn_workspace_t workspace) &&;
+  Runtime Compile(Threads& threads) &&;
   // Packs the weights of the only node.
   Packed Pack() &&;
 
@@ -99,10 +102,5 @@ class Subgraph {
   std::unique_ptr<WeightsCache> cache_;
   std::vector<ValueId> values_;
 };
-
-// The temporary memory of runtimes that never run at once.
-using Workspace = std::unique_ptr<xnn_workspace, xnn_status (*)(xnn_workspace_t)>;
-Workspace CreateWorkspace();
-size_t BytesOf(const Workspace& workspace);
 
 }  // namespace epforge::xnnpack

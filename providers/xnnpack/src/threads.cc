@@ -1,13 +1,8 @@
 #include "threads.h"
 
-#include <pthreadpool.h>
 #include <sched.h>
 
 #include <thread>
-
-// The function's own name leads to loops.cc.
-extern "C" void __real_pthreadpool_parallelize_1d(pthreadpool_t, pthreadpool_task_1d_t,
-                                                  void* context, size_t range, uint32_t flags);
 
 namespace epforge::xnnpack {
 
@@ -53,20 +48,6 @@ void Threads::Spread(size_t count, const void* body, Call call) {
   };
   workers_->Run(threads, work, &job);
   job.finished.load(std::memory_order_acquire);
-}
-
-PrivatePool::PrivatePool(size_t threads) : pool_(pthreadpool_create(threads), pthreadpool_destroy) {
-  if (!pool_) Fail("XNNPACK could not start ", threads, " threads");
-}
-
-void PrivatePool::Run(size_t count, Task task, void* context) const {
-  __real_pthreadpool_parallelize_1d(pool_.get(), task, context, count, 0);
-}
-
-void PrivatePool::Rest() const {
-  // A loop of one index would not reach the threads.
-  __real_pthreadpool_parallelize_1d(
-      pool_.get(), [](void*, size_t) {}, nullptr, 2, PTHREADPOOL_FLAG_YIELD_WORKERS);
 }
 
 }  // namespace epforge::xnnpack

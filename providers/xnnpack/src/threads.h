@@ -6,8 +6,6 @@
 
 #include "backend.h"
 
-struct pthreadpool;
-
 namespace epforge::xnnpack {
 
 inline size_t CeilDivide(size_t a, size_t b) { return (a + b - 1) / b; }
@@ -57,18 +55,6 @@ class Threads {
   const size_t count_;
   const std::unique_ptr<Share[]> shares_;
   const Workers* workers_ = nullptr;
-};
-
-// The threads that the option intra_op_num_threads asks for.
-class PrivatePool final : public Workers {
- public:
-  explicit PrivatePool(size_t threads);
-  void Run(size_t count, Task task, void* context) const override;
-  // Stops the threads from spinning for more work.
-  void Rest() const;
-
- private:
-  std::unique_ptr<pthreadpool, void (*)(pthreadpool*)> pool_;
 };
 
 }  // namespace epforge::xnnpack

@@ -11,6 +11,7 @@ from cann.provider.support import (
     parse,
     with_and_without_capture,
 )
+from sessions.support import APART, SHARING, WEIGHT_BYTES, in_fork
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]
 
@@ -66,3 +67,41 @@ def test_weights_beside_a_branch_s_external_constant_are_uploaded_once(cann, emu
     assert session.placement.cpu_nodes == ("If",)
     np.testing.assert_allclose(y, (x * w + v).max(), rtol=1e-6)
     assert counts["bytes.host_to_device"] // w.nbytes == 2
+
+
+@pytest.mark.parametrize("kind", SHARING)
+def test_a_weight_is_uploaded_once_for_all_partitions(cann, emulator, kind):
+    with counting(emulator) as counts:
+        session = cann.open(SHARING[kind]()[0], options=APART, allow_cpu=True)
+    assert len(session.placement.partitions) > 4
+    assert counts["live.device_bytes"] // WEIGHT_BYTES == 1
+
+
+def test_the_tables_of_old_shapes_have_one_limit_for_all_partitions(cann, emulator):
+    """Each plan of each partition has 2 MB of its own, so all of them would take 256 MB."""
+    steps = " ".join(
+        f"n{i} = Shape(x{i}) m{i} = Squeeze(n{i}) r{i} = Range(zero, m{i}, one) "
+        f"y{i} = Add(x{i}, r{i}) x{i + 1} = Neg(y{i})"
+        for i in range(8)
+    )
+    model = parse(f"(int64[n] x0) => (x8) <int64 zero = {{0}}, int64 one = {{1}}> {{ {steps} }}")
+    checked = Checked(cann, model, options={"exclude_ops": "Neg"}, allow_cpu=True)
+    assert len(checked.placement.partitions) == 8
+    with counting(emulator) as counts:
+        for extra in range(16):
+            checked.run(x0=np.ones(2**18 + extra, np.int64))
+    assert counts["live.device_bytes"] < 100 * 2**20
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_forked_child_leaves_its_parent_s_device_alone(cann, emulator):
+    sessions = [Checked(cann, parse("(float[4] x) => (y) { y = Neg(x) }"))]
+    sessions[0].run(x=floats(4))
+
+    def child():
+        with counting(emulator) as counts:
+            error_or_none(sessions[0].run, x=floats(4))
+            sessions.clear()
+        return counts["calls"]
+
+    assert in_fork(child) == 0

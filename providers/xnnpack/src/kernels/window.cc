@@ -22,7 +22,8 @@ void Convolution(Lowering& lowering) {
     layer->Lower(packed);
     Subgraph subgraph(2);
     packed.define(subgraph);
-    std::move(subgraph).Compile(frame.threads, CreateWorkspace().get()).Run(frame.addresses);
+    Runtime runtime = std::move(subgraph).Compile(frame.threads);
+    runtime.Run(frame.addresses, Bytes(runtime.ScratchBytes()).data());
   };
 }
 
