@@ -39,6 +39,10 @@ class Node:
         self.attributes = attributes
 
 
+def arrays_of(node: Node) -> list[Array | None]:
+    return [x.values if isinstance(x, Setting) else x for x in node.operands]
+
+
 @dataclass
 class Draw:
     opset: int

@@ -1,15 +1,15 @@
 """Cases with hard values, made from the ordinary nodes that any generator draws."""
 
-import itertools
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from epforge.conformance.arithmetic import has_rule
 from epforge.conformance.case import Case, Run
 from epforge.conformance.draw import Draw, Node
-from epforge.conformance.followers import LAYERS, with_followers
+from epforge.conformance.followers import CHAINS, LAYERS, with_followers
 from epforge.conformance.hazards import PARTNERS, hazards_for, with_hazard
 from epforge.conformance.operators import GENERATORS
 from epforge.conformance.operators.demanding import DEMANDING
@@ -25,23 +25,65 @@ _ENOUGH_VALUES = 24
 _MOST_OPERANDS = 5
 
 
+@dataclass(frozen=True)
+class _Source:
+    """One of an operator's generators."""
+
+    operator: str
+    make_node: MakeNode
+    #: How the names of its cases start.
+    prefix: str
+
+    def draw(self, name: str, dtype: str, position: int = 0) -> tuple[Draw, Node]:
+        """The fullest of several nodes, above all at `position`. It has `dtype` if it can."""
+
+        def attempt(seed: str) -> tuple[Draw, Node]:
+            choices, opsets = random.Random(seed), opsets_of(self.operator)
+            # The activations that may follow a layer need a recent opset.
+            opset = opsets[-1] if self.operator in LAYERS else choices.choice(opsets)
+            types = types_of(self.operator, opset)
+            chosen = next(
+                each for each in (dtype, "float32", choices.choice(types)) if each in types
+            )
+            data = np.random.default_rng(choices.getrandbits(64))
+            d = Draw(opset, np.dtype(chosen), False, choices, choices, choices, data)
+            return d, self.make_node(d)
+
+        def fullness(drawn: tuple[Draw, Node]) -> tuple[bool, bool, bool, int]:
+            d, node = drawn
+            positions = _data_positions(node)
+            sizes = [_array(node, each).size for each in positions if each in (0, position)]
+            # MaxPool's indices have no rule.
+            judged = node.outputs == 1 or self.operator != "MaxPool"
+            values = sum(min(size, _ENOUGH_VALUES) for size in sizes)
+            return judged and d.dtype.kind == "f", position in positions, len(positions) > 1, values
+
+        return max((attempt(f"{name} {number}") for number in range(_TRIES)), key=fullness)
+
+
 def hard_cases(operator: str) -> Iterator[Case]:
     generator = GENERATORS[operator]
-    for kind, make_node in enumerate((generator.make_node, *DEMANDING.get(operator, ()))):
-        prefix = f"hard-{operator}-{kind}"
-        positions = _data_positions(_draw_node(operator, make_node, prefix, 0)[1])
+    forms = {"": generator.make_node, **DEMANDING.get(operator, {})}
+    for form, make_node in forms.items():
+        source = _Source(operator, make_node, "-".join(filter(None, ["hard", operator, form])))
+        samples = [source.draw(source.prefix, "float32", n)[1] for n in range(3)]
+        arrays = {n: _array(node, n) for node in samples for n in _data_positions(node)}
         # With no operand to change, the generator's own choices are all that there is.
-        for number in range(max(6, generator.cases // 16) if positions or not kind else 30):
-            yield _input_case(operator, make_node, f"{prefix}-{number}", number)
-        for number, position in enumerate(positions[1:] or positions):
-            yield from _constant_cases(operator, make_node, prefix, position, number)
+        for number in range(max(6, 0 if form else generator.cases // 16) if arrays else 30):
+            dtype = "float16" if number % 4 == 3 else "float32"
+            yield _input_case(source, f"{source.prefix}-{number}", dtype, number % 3 != 2)[1]
+        if operator in LAYERS:
+            yield from _followed_cases(source)
+        for position, array in arrays.items():
+            # Only the operator's own generator tries a constant in the place of the activations.
+            if position > 0 or not form:
+                yield from _constant_cases(source, position, hazards_for(array))
 
 
-def _input_case(operator: str, make_node: MakeNode, name: str, number: int) -> Case:
+def _input_case(source: _Source, name: str, dtype: str, has_weights: bool) -> tuple[Draw, Case]:
     """Each run has another hazard in an input. The last has none, and shows what they left."""
-    d, node = _draw_node(operator, make_node, name, number)
+    d, node = source.draw(name, dtype, 0 if has_weights else 2)
     positions = _data_positions(node)
-    has_weights = number % 3 != 2
     inputs = positions[:1] if has_weights else positions
     nodes = []
     for target in inputs:
@@ -52,59 +94,42 @@ def _input_case(operator: str, make_node: MakeNode, name: str, number: int) -> C
             nodes.append(_with_hazards(node, hazards, d))
     first = min(inputs, default=0)
     constant = [has_weights and position > first for position in range(len(node.operands))]
-    case = make_case(name, operator, d, [*nodes, node], constant, d.pick("static", "symbolic"))
-    return with_followers(case, d) if operator in LAYERS and number % 2 and case.bounded else case
+    shapes = d.pick("static", "static", "symbolic")
+    return d, make_case(name, source.operator, d, [*nodes, node], constant, shapes)
 
 
-def _constant_cases(
-    operator: str, make_node: MakeNode, prefix: str, position: int, number: int
-) -> Iterator[Case]:
-    """A case for each hazard in one weight, which a provider may pack, scale or fold."""
-    sample = _draw_node(operator, make_node, prefix, 0)[1]
-    for count, hazard in enumerate(hazards_for(_array(sample, position)), number):
-        name = f"{prefix}-{hazard}-in-{position}"
-        d, node = _draw_node(operator, make_node, name, count)
+def _followed_cases(source: _Source) -> Iterator[Case]:
+    for dtype, chains in CHAINS.items():
+        for chain in chains:
+            name = "-".join([source.prefix, *chain, dtype])
+            d, case = _input_case(source, name, dtype, has_weights=True)
+            yield with_followers(case, d, chain)
+
+
+def _constant_cases(source: _Source, position: int, hazards: Sequence[str]) -> Iterator[Case]:
+    """A case for each hazard in one constant, which a provider may pack, scale or fold."""
+    halves = random.Random(f"{source.prefix} {position}").sample(hazards, len(hazards) // 4)
+    for hazard, dtype in [*((h, "float32") for h in hazards), *((h, "float16") for h in halves)]:
+        name = f"{source.prefix}-{hazard}-in-{position}-{dtype}"
+        d, node = source.draw(name, dtype, position)
         positions = _data_positions(node)
-        target = position if position in positions else positions[-1]
-        nodes = [_with_hazards(node, {target: hazard}, d)]
-        if target != positions[0]:
-            nodes.append(_with_hazards(nodes[0], {positions[0]: PARTNERS[hazard]}, d))
-        constant = [each == target or each > positions[0] for each in range(len(node.operands))]
-        case = make_case(name, operator, d, nodes, constant, d.pick("static", "symbolic"))
-        yield with_followers(case, d) if operator in LAYERS and d.chance(0.3) else case
-
-
-def _draw_node(operator: str, make_node: MakeNode, name: str, number: int) -> tuple[Draw, Node]:
-    """The fullest of several nodes. Every fourth `number` is in float16, and most in float32."""
-
-    def attempt(seed: str) -> tuple[Draw, Node]:
-        choices = random.Random(seed)
-        opsets = opsets_of(operator)
-        # The activations that may follow a layer need a recent opset.
-        opset = opsets[-1] if operator in LAYERS else choices.choice(opsets)
-        types = types_of(operator, opset)
-        wanted = "float16" if number % 4 == 3 and "float16" in types else "float32"
-        dtype = np.dtype(wanted if wanted in types else choices.choice(types))
-        data = np.random.default_rng(choices.getrandbits(64))
-        d = Draw(opset, dtype, False, choices, choices, choices, data)
-        return d, make_node(d)
-
-    def fullness(drawn: tuple[Draw, Node]) -> tuple[bool, int, int]:
-        d, node = drawn
-        arrays = [_array(node, position) for position in _data_positions(node)]
-        values = min(arrays[0].size, _ENOUGH_VALUES) if arrays else 0
-        # MaxPool's indices have no rule.
-        judged = node.outputs == 1 or operator != "MaxPool"
-        return judged and d.dtype.kind == "f", min(len(arrays), 3), values
-
-    return max((attempt(f"{name} {n}") for n in range(_TRIES)), key=fullness)
+        if position not in positions:
+            continue
+        nodes = [_with_hazards(node, {position: hazard}, d)]
+        varying = [each for each in positions if each != position][:1]
+        nodes += [_with_hazards(nodes[0], {each: PARTNERS[hazard]}, d) for each in varying]
+        constant = [each not in varying for each in range(len(node.operands))]
+        case = make_case(name, source.operator, d, nodes, constant, d.pick("static", "symbolic"))
+        if source.operator in LAYERS and d.chance(0.25):
+            case = with_followers(case, d, d.pick(*CHAINS[dtype]))
+        yield case
 
 
 def _data_positions(node: Node) -> list[int]:
     """Beside floats, integers are indices or conditions, which must stay as they are."""
     arrays = {n: x for n, x in enumerate(node.operands) if isinstance(x, np.ndarray) and x.size}
     floats = [position for position, x in arrays.items() if x.dtype.kind == "f"]
-    return list(itertools.islice(floats or arrays, _MOST_OPERANDS))
+    return [position for position in floats or arrays if position < _MOST_OPERANDS]
 
 
 def _array(node: Node, position: int) -> Array:

@@ -61,7 +61,7 @@ def _zeros(x: Array, random: Random) -> None:
     axes = [axis for axis, size in enumerate(x.shape) if size > 1]
     block = [slice(None)] * x.ndim
     for axis in axes[-2:] if x.ndim > 3 and random.random() < 0.7 else random.permutation(axes)[:1]:
-        length = (2 * x.shape[axis]) // 3
+        length = min(math.ceil(x.shape[axis] * 2 / 3), x.shape[axis] - 1)
         start = random.integers(x.shape[axis] - length + 1)
         block[axis] = slice(start, start + length)
     x[tuple(block)] = 0

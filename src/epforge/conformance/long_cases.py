@@ -4,6 +4,7 @@ Any generator serves: one of the extents that it draws is stretched. Many short 
 first, to find the smallest that stretch each kind of axis.
 """
 
+import itertools
 import math
 import random
 from collections.abc import Iterator
@@ -14,20 +15,23 @@ import onnx
 from onnx import helper, numpy_helper
 
 from epforge.conformance.case import Case
-from epforge.conformance.draw import Draw, Node, Setting
-from epforge.conformance.followers import LAYERS
+from epforge.conformance.draw import Draw, Node, Setting, arrays_of
 from epforge.conformance.hard_cases import make_case
 from epforge.conformance.operators import GENERATORS
-from epforge.conformance.random_cases import arrays_of, opsets_of, types_of
+from epforge.conformance.operators.demanding import FAR_WINDOWS, far_window
+from epforge.conformance.random_cases import opsets_of, types_of
+from epforge.conformance.window_reference import WINDOW_OPERATORS
 from epforge.models.builder import element_type
 
 #: A 310P convolves up to 4,096, a GPU's grid and CANN's groups end at 65,535, and CANN convolves up
 #: to 1,000,000. With a few more, a split has a remainder.
 LENGTHS = (4_096 + 7, 65_535 + 8, 1_000_000 + 3)
 #: For each length, the most elements that a tensor may have for each position on the long axis.
-_WIDTHS = dict(zip(LENGTHS, (48, 6, 4), strict=True))
+_WIDTHS = dict(zip(LENGTHS, (48, 4, 4), strict=True))
 #: Longer than any extent that a generator draws or computes from tiny ones.
 _PROBE = 211
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_SPLIT_WINDOWS = 24
 
 
 @dataclass
@@ -80,30 +84,49 @@ class _Candidate:
     kinds: frozenset[str]
     #: The elements of its largest tensor, for each position on the long axis.
     width: float
+    #: Whether the long extent is part of the model, and so the same in every run.
+    is_fixed: bool
+    #: Whether no output has the long axis.
+    is_reduced: bool
 
 
 def long_cases(operator: str) -> Iterator[Case]:
     candidates = list(_candidates(operator))
     short, middle, longest = LENGTHS
-    plan = [(short, candidate) for candidate in _covering(candidates, short)]
-    plan += [(middle, candidate) for candidate in _covering(candidates, middle)]
-    far = _covering(candidates, longest)
-    plan += [(longest, candidate) for candidate in (far if operator in _LIMITED else far[:1])]
-    for length, candidate in plan:
-        recipe = candidate.recipe
-        for shapes in ("static", "dynamic"):
-            if length == longest and shapes == "static" and candidate is not far[0]:
-                continue
-            yield _long_case(recipe, length, shapes)
-    if operator in _LIMITED:
+    for candidate in _covering(candidates, middle):
+        yield _long_case(candidate, middle, "static")
+        yield _long_case(candidate, middle, "dynamic")
+    # A provider that refuses a static extent past one limit may still accept one past another.
+    for candidate in _covering(candidates, short):
+        yield _long_case(candidate, short, "static")
+
+    # The longest cost the most. Products get each kind of axis, and other operators only one.
+    if operator in _PRODUCTS:
+        for number, candidate in enumerate(_covering(candidates, longest)):
+            yield _long_case(candidate, longest, "dynamic")
+            if number == 0:
+                yield _long_case(candidate, longest, "static")
+    else:
+        cheapest = min(candidates, key=lambda each: (each.is_fixed, max(each.width, 1)))
+        yield _long_case(cheapest, longest, "dynamic")
+
+    if operator in WINDOW_OPERATORS:
         # Strides, pads and dilations all change how an axis must be split.
-        fitting = [each for each in candidates if each.width <= _WIDTHS[short]]
-        for candidate in fitting[-GENERATORS[operator].cases // 8 :]:
-            yield _long_case(candidate.recipe, short + 2, "dynamic")
+        spatial = [c for c in candidates if "spatial" in c.kinds and c.width <= _WIDTHS[short]]
+        for candidate in spatial[:_SPLIT_WINDOWS]:
+            yield _long_case(candidate, short, "dynamic")
+        yield from _far_window_cases(operator)
 
 
-#: Vendors' libraries limit the extents of these.
-_LIMITED = LAYERS - {"Add", "Mul"}
+def _far_window_cases(operator: str) -> Iterator[Case]:
+    for part, rank in itertools.product(FAR_WINDOWS, (1, 2, 3)):
+        name = f"long-{operator}-{part}-{rank}d"
+        choices = random.Random(name)
+        dtype = np.dtype(choices.choice(["float32", "float32", "float16"]))
+        data = np.random.default_rng(rank)
+        d = Draw(opsets_of(operator)[-1], dtype, False, choices, choices, choices, data)
+        node = far_window(d, operator, part, rank)
+        yield make_case(name, operator, d, [node], [False, True], d.pick("static", "symbolic"))
 
 
 def _candidates(operator: str) -> Iterator[_Candidate]:
@@ -116,7 +139,10 @@ def _candidates(operator: str) -> Iterator[_Candidate]:
             shapes = inputs + _output_shapes(operator, d.opset, node)
             sizes = [math.prod(shape) for shape in shapes]
             if all(sizes[len(inputs) :]) and (kinds := _kinds(d, shapes)):
-                yield _Candidate(recipe, kinds, max(sizes) / _PROBE)
+                is_fixed = d.extents[chosen] is not None
+                is_reduced = max(sizes[len(inputs) :]) < _PROBE / 8
+                kinds |= {"reduced" if is_reduced else "kept"}
+                yield _Candidate(recipe, kinds, max(sizes) / _PROBE, is_fixed, is_reduced)
 
 
 def _output_shapes(operator: str, opset: int, node: Node) -> list[tuple[int, ...]]:
@@ -175,12 +201,34 @@ def _covering(candidates: list[_Candidate], length: int) -> list[_Candidate]:
     return chosen
 
 
-def _long_case(recipe: _Recipe, length: int, shapes: str) -> Case:
+def _long_case(candidate: _Candidate, length: int, shapes: str) -> Case:
+    recipe = candidate.recipe
     d, node = recipe.draw(length)
     nodes = [node]
-    if shapes == "dynamic" and d.extents[recipe.chosen] is None:
+    if candidate.is_reduced:
+        nodes = (
+            [_thinned(node, length)] if length == LENGTHS[-1] else [node, _thinned(node, length)]
+        )
+    if shapes == "dynamic" and not candidate.is_fixed:
         nodes.insert(0, recipe.draw(_PROBE)[1])
     name = f"long-{recipe.operator}-{recipe.number}-{recipe.chosen}-{length}-{shapes}"
     constant = [position > 0 for position in range(len(node.operands))]
     declared = "static" if shapes == "static" else "symbolic"
     return make_case(name, recipe.operator, d, nodes, constant, declared)
+
+
+def _thinned(node: Node, length: int) -> Node:
+    """Keep the values only at the ends and around the limits, or a sum could hide a lost one."""
+    first, *others = node.operands
+    if not isinstance(first, np.ndarray) or length not in first.shape:
+        return node
+    kept = np.zeros(length, bool)
+    for end in (4, *LENGTHS):
+        kept[max(end - 12, 0) : end] = True
+    along = [-1 if axis == first.shape.index(length) else 1 for axis in range(first.ndim)]
+    return Node(
+        np.where(kept.reshape(along), first, first.dtype.type(0)),
+        *others,
+        outputs=node.outputs,
+        **node.attributes,
+    )

@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import re
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from epforge.conformance.arithmetic import has_rule
 from epforge.conformance.case import Case, Run
 from epforge.conformance.reference import newest_opset
 from epforge.locations import cache_dir
@@ -26,6 +28,8 @@ _FOUR_DIGITS = 5e-5
 #: Its published output divides by elements beyond both the input and its padding, unlike the
 #: specification, ORT and PyTorch. The random cases cover the same attributes.
 _MISTAKEN = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
+#: The operators' rules know none of these forms, so only the published outputs judge them.
+_WITHOUT_RULE = re.compile("blocked|exclude_outside|gemm_high_rank|training_mode")
 
 
 @functools.cache
@@ -43,12 +47,14 @@ def _published() -> Iterator[Case]:
             continue
         graph = model.graph
         names = [value.name for value in graph.input]
+        operator = graph.node[0].op_type if len(graph.node) == 1 else FUNCTIONS
         yield Case(
             name,
-            graph.node[0].op_type if len(graph.node) == 1 else FUNCTIONS,
+            operator,
             make_model(graph, min(opsets[""], newest_opset())),
             [Run(dict(zip(names, tensors, strict=False)), tensors[len(inputs) :])],
             uncertainty=_FOUR_DIGITS,
+            bounded=has_rule(operator, tensors[0].dtype) and not _WITHOUT_RULE.search(name),
         )
 
 

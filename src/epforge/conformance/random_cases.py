@@ -9,7 +9,7 @@ import onnx
 
 from epforge.conformance.arithmetic import has_rule
 from epforge.conformance.case import Case, Run
-from epforge.conformance.draw import Draw, Node, Setting
+from epforge.conformance.draw import Draw, Node, Setting, arrays_of
 from epforge.conformance.operators import GENERATORS
 from epforge.conformance.reference import evaluate, newest_opset
 from epforge.models.builder import Array, GraphBuilder, Shape, element_type
@@ -90,10 +90,6 @@ def node_model(
     model = g.model()
     model.graph.output.extend(onnx.ValueInfoProto(name=output) for output in outputs)
     return model, operands
-
-
-def arrays_of(node: Node) -> list[Array | None]:
-    return [x.values if isinstance(x, Setting) else x for x in node.operands]
 
 
 @functools.cache

@@ -50,7 +50,10 @@ def output_bounds(model: onnx.ModelProto, feeds: Feeds, precision: str = "fp32")
                 _extremes(computed[name], operation) if name in computed else [tensors.get(name)]
                 for name in node.input
             ]
-            results = [_apply(operation, operands) for operands in itertools.product(*choices)]
+            variants: list[Sequence[Array | None]] = list(itertools.product(*choices))
+            if narrowed:
+                variants += [[x if x is None else x.astype(np.float16) for x in variants[0]]]
+            results = [_apply(operation, operands) for operands in variants]
             for name, *each in zip(node.output, *results, strict=False):
                 computed[name] = Bounds.any_of(each)
                 for operand in computed.keys() & node.input:

@@ -105,11 +105,13 @@ def resize(op: Operation, x: Array, *settings: Array | None) -> Bounds:
     # A sixteenth leaves the reference room for its own sums.
     finite = finite_part(x) / 16
     marks = [] if np.isfinite(x).all() else [np.isnan(x), np.isposinf(x), np.isneginf(x)]
-    value, *weights = sample(mode, finite, *marks)
     # A coordinate's rounding moves a little weight to the next pixel, more so far from the origin.
     axes, radius = list(range(2, x.ndim)), 2 if mode == b"cubic" else 1
     reach = [_spread(each, axes, radius) for each in (abs(finite), ~np.isfinite(x))]
-    size, touched = sample(b"linear", *reach)
+    if mode == b"linear":
+        size, touched, value, *weights = sample(mode, *reach, finite, *marks)
+    else:
+        (size, touched), (value, *weights) = sample(b"linear", *reach), sample(mode, finite, *marks)
     share = op.tolerance + _ROUNDING * max(x.shape[2:])
     value, size = 16 * value, 16 * size
     result = Bounds.around(value, share * size + op.underflow * (size > 0))

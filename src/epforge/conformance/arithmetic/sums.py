@@ -49,22 +49,6 @@ def _sum(
         low = np.where(down & finite, -np.inf, result.low)
         high = np.where(up & finite, np.inf, result.high)
         result = Bounds(low, high, np.where(finite, up & down, total > largest))
-    return _with_half_operands(op, result, linear, sizes) if op.narrowed else result
-
-
-def _with_half_operands(
-    op: Operation, result: Bounds, linear: Callable[..., Array], sizes: list[Array]
-) -> Bounds:
-    """Allow for what the conversion to float16 does to very small and very large operands."""
-    for index, size in enumerate(sizes):
-        before, after = sizes[:index], sizes[index + 1 :]
-        lost = linear(*before, np.minimum(size, op.underflow), *after)
-        result = Bounds(result.low - lost, result.high + lost, result.nan)
-        changed = (size > _LARGEST_HALF) | (size > 0) & (size < op.underflow)
-        feeds = functools.partial(linear, *map(np.ones_like, before))
-        ones = [np.ones_like(each) for each in after]
-        result = result.open_unless_nan(feeds(1.0 * (size > _LARGEST_HALF), *ones) > 0)
-        result = result.or_nan(np.isinf(result.low) & (feeds(1.0 * changed, *ones) > 0))
     return result
 
 

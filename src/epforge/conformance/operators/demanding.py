@@ -1,17 +1,19 @@
 """More generators for the hard cases, where an operator's own does not reach what matters."""
 
+import functools
+
 import numpy as np
 from onnx import numpy_helper
 
-from epforge.conformance.draw import Draw, Node, Setting
-from epforge.conformance.operators.quantization import dequantize_linear
+from epforge.conformance.draw import Draw, Node, Setting, arrays_of
+from epforge.conformance.operators.quantization import dequantize_linear, quantize_linear
 from epforge.conformance.operators.registry import MakeNode
 
 
-def wide_conv(d: Draw) -> Node:
-    """The form that suits Winograd's method. Sides of 6 to 8 suit tiles of 2, the others of 4."""
+def wide_conv(d: Draw, images: list[tuple[int, int]]) -> Node:
+    """The form that suits Winograd's method."""
     inputs, filters = d.pick(16, 16, 19), d.pick(16, 16, 21)
-    sides = d.pick((6, 8), (8, 7), (13, 12), (14, 17))
+    sides = d.pick(*images)
     return Node(
         d.values([d.pick(1, 1, 2) if min(sides) > 8 else 1, inputs, *sides]),
         d.values([filters, inputs, 3, 3], (9 * inputs) ** -0.5),
@@ -29,6 +31,34 @@ def depthwise_conv(d: Draw) -> Node:
         group=channels,
         pads=[side // 2] * 4,
         strides=[d.pick(1, 2)] * 2,
+    )
+
+
+#: Just past what CANN takes for each part of a window.
+FAR_WINDOWS = {"kernel": 513, "pad": 257, "dilation": 257, "stride": 65}
+
+
+def far_window(d: Draw, operator: str, part: str, rank: int) -> Node:
+    """A convolution or a pool whose window has one `part` past that limit, along one axis."""
+    axis = d.integer(max(rank - 2, 0), rank - 1)
+
+    def along(size: int, others: int = 1) -> list[int]:
+        return [size if each == axis else others for each in range(rank)]
+
+    sizes = {"kernel": 2, "pad": 0, "dilation": 1, "stride": 1, part: FAR_WINDOWS[part]}
+    is_pool = operator.endswith("Pool")
+    if is_pool and part == "pad":
+        sizes["kernel"] += sizes["pad"]
+    kernel = along(sizes["kernel"])
+    span = (sizes["kernel"] - 1) * sizes["dilation"] + 1
+    x = d.values([1, 2, *along(span + 2 * (sizes["stride"] + sizes["pad"]), 2)])
+    return Node(
+        x,
+        *([] if is_pool else [d.values([2, 2, *kernel], 0.5)]),
+        kernel_shape=kernel,
+        pads=along(sizes["pad"], 0) * 2,
+        dilations=along(sizes["dilation"]),
+        strides=along(sizes["stride"]),
     )
 
 
@@ -54,12 +84,22 @@ def dense_gemm(d: Draw) -> Node:
     )
 
 
-def dequantize_by_any_scale(d: Draw) -> Node:
-    """Its scales are its only floats, so here they count as data."""
-    node = dequantize_linear(d)
-    x, scales, zero = node.operands
-    assert isinstance(scales, Setting)
-    return Node(x, scales.values, zero, **node.attributes)
+def offset_rows(d: Draw, rank: int) -> Node:
+    """A mean far above the deviation, which a variance computed as E[x^2] - E[x]^2 cannot bear."""
+    shape = [2, 3, d.pick(16, 40)][-rank:]
+    offset = d.dtype.type(30 if d.dtype == np.float16 else 5000)
+    return Node(d.values(shape) + offset, d.values(shape[1:2]), d.values(shape[1:2]))
+
+
+def _with_any_scales(make_node: MakeNode) -> MakeNode:
+    """Let a quantiser's scales count as data, so that they get hard values too."""
+
+    def make(d: Draw) -> Node:
+        node = make_node(d)
+        x, scales, zero = arrays_of(node)
+        return Node(x, scales, zero, **node.attributes)
+
+    return make
 
 
 def hard_constant(d: Draw) -> Node:
@@ -78,12 +118,20 @@ def scaled_range(d: Draw) -> Node:
     return Node(*(Setting(np.array(unit * n, d.dtype)) for n in (start, limit, step)))
 
 
-#: The hard cases of these operators draw from each of these in turn, and from their own generator.
-DEMANDING: dict[str, tuple[MakeNode, ...]] = {
-    "ConstantOfShape": (hard_constant,),
-    "Conv": (wide_conv, wide_conv, wide_conv, depthwise_conv),
-    "DequantizeLinear": (dequantize_by_any_scale,),
-    "Gemm": (dense_gemm,),
-    "MatMul": (dense_matmul,),
-    "Range": (scaled_range,),
+#: The hard cases of these operators also draw these forms, whose names are in the cases' names.
+DEMANDING: dict[str, dict[str, MakeNode]] = {
+    "ConstantOfShape": {"value": hard_constant},
+    "Conv": {
+        # Winograd's method takes tiles of 2 for the small images, and tiles of 4 for the others.
+        "small": functools.partial(wide_conv, images=[(6, 8), (8, 7)]),
+        "wide": functools.partial(wide_conv, images=[(13, 12), (10, 17)]),
+        "depthwise": depthwise_conv,
+    },
+    "DequantizeLinear": {"scales": _with_any_scales(dequantize_linear)},
+    "Gemm": {"dense": dense_gemm},
+    "InstanceNormalization": {"offset": functools.partial(offset_rows, rank=3)},
+    "LayerNormalization": {"offset": functools.partial(offset_rows, rank=2)},
+    "MatMul": {"dense": dense_matmul},
+    "QuantizeLinear": {"scales": _with_any_scales(quantize_linear)},
+    "Range": {"scaled": scaled_range},
 }
