@@ -1,4 +1,4 @@
-"""Operators that work element by element. NaN appears only where ONNX defines its result."""
+"""Operators that work element by element."""
 
 import numpy as np
 
