@@ -97,6 +97,8 @@ def test_float16_is_rounded_only_at_the_end(plugin, name):
     [
         Node("ReduceMean", counting(2, 0), ints(1)),
         Node("Range", np.array(0, "f"), np.array(1000, "f"), np.array(0.1, "f")),
+        Node("Range", np.array(-3.0), np.array(1.2), np.array(0.3)),
+        Node("Pad", counting(0, 2), ints(0, -2, 0, 1), mode="edge"),
         Node("Concat", counting(3, 0), counting(2, 2), axis=1),
         Node("Reshape", counting(0, 2, 3), ints(0, -1), allowzero=1, constants=False),
     ],

@@ -5,6 +5,9 @@
 
 namespace epforge {
 
+// Past any memory, and low enough that sums of extents do not overflow.
+inline constexpr int64_t kMaxExtent = int64_t{1} << 40;
+
 // Turns one node into canonical operations. Shapes may be unknown here: what depends on them goes
 // into the resolvers, which run for each plan. `Refuse` leaves the node to the CPU.
 class Builder {

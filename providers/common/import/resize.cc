@@ -12,9 +12,6 @@ namespace {
 // Dividing by a rounded scale can miss an exact half. ORT allows as much for that.
 constexpr float kTieTolerance = 1e-6f;
 
-// A plan holds a table entry for each place along an axis.
-constexpr int64_t kMaxExtent = INT32_MAX;
-
 struct ResizeForm {
   ValueId x = kNoValue;
   ValueId scales = kNoValue;

@@ -8,9 +8,6 @@
 namespace epforge {
 namespace {
 
-// Range is computed on the host and kept with its plan.
-constexpr int64_t kMaxRangeElements = int64_t{1} << 27;
-
 void ImportIdentity(Builder& b) { b.SetOutput(b.Input(0)); }
 
 void ImportDropout(Builder& b) {
@@ -124,10 +121,12 @@ void ImportRange(Builder& b) {
   b.SetOutput(b.Constant(type, [type, ids](const Graph& graph) {
     const Number start = graph.HostOf(ids[0]).Get(0);
     const Number delta = graph.HostOf(ids[2]).Get(0);
-    Number steps = (graph.HostOf(ids[1]).Get(0) - start) / delta;
-    if (!kIntegers.Has(type)) steps = static_cast<double>(steps);
-    if (delta == 0 || !(steps <= kMaxRangeElements)) {
-      Fail("its step is 0, or it has more than ", kMaxRangeElements, " elements");
+    const Number limit = graph.HostOf(ids[1]).Get(0);
+    // ORT counts in double, and more precision would at times give one element fewer.
+    const Number steps = kIntegers.Has(type) ? (limit - start) / delta
+                                             : (double(limit) - double(start)) / double(delta);
+    if (delta == 0 || !(steps <= kMaxExtent)) {
+      Fail("its step is 0, or it has more than ", kMaxExtent, " elements");
     }
     HostTensor range(type, {static_cast<int64_t>(std::max<Number>(std::ceil(steps), 0))});
     // Each element is the rounded one before it plus the step, as in ORT and in ONNX's function.

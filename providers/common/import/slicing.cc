@@ -135,7 +135,7 @@ Padding ReadPads(const Graph& graph, const Shape& shape, ValueId listed, ValueId
     const int64_t extent = shape[axes[i]];
     const int64_t begin = pads[i];
     const int64_t end = pads[count + i];
-    if (std::min(begin, end) < INT32_MIN || std::max(begin, end) > INT32_MAX ||
+    if (std::min(begin, end) < -kMaxExtent || std::max(begin, end) > kMaxExtent ||
         begin + end < -extent) {
       Fail("pads ", pads, " are out of range for the shape ", shape);
     }
@@ -164,9 +164,14 @@ ValueId RepeatBorder(Builder& b, ValueId x, size_t axis, const PadRule& pads) {
   const ValueId sources = b.Constant(DataType::kInt64, [=](const Graph& graph) {
     const Padding padding = pads(graph);
     const int64_t extent = graph.ShapeOf(x).at(axis);
-    Shape indices;
-    for (int64_t place = -padding.begin[axis]; place < extent + padding.end[axis]; ++place) {
-      indices.push_back(BorderSource(mode, place, extent));
+    Shape output = graph.ShapeOf(x);
+    for (size_t later = axis; later < output.size(); ++later) {
+      output[later] += padding.begin[later] + padding.end[later];
+    }
+    const bool reads = ElementCount(output) > 0;
+    Shape indices(output[axis]);
+    for (int64_t i = 0; reads && i < output[axis]; ++i) {
+      indices[i] = BorderSource(mode, i - padding.begin[axis], extent);
     }
     return HostTensor::OfInts(indices);
   });

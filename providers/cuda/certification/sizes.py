@@ -36,6 +36,12 @@ SIZES = {
     "past-the-staging-buffer": "(float[1200003] x) => (y) { y = Neg(x) }",
     "product-of-a-large-batch": """(float[65540, 1, 2] a, float[65540, 2, 2] b,
         float[65540, 1, 2] c) => (y) { p = MatMul(a, b) y = Add(p, c) }""",
+    "product-of-many-rows": """(float[2, 1048600] a, float[2, 2] b, float[2] c) => (y) {
+        y = Gemm<transA=1>(a, b, c) }""",
+    "product-of-many-columns": """(float[2, 2] a, float[2, 1048600] b, float[1048600] c,
+        float[2, 1048600] r) => (y) { p = Gemm(a, b, c) y = Add(p, r) }""",
+    "convolution-of-a-large-batch": """(float[65540, 1, 3] x, float[1, 1, 2] w, float[1] b)
+        => (y) { c = Conv<pads=[1, 0]>(x, w, b) s = Add(c, x) y = Relu(s) }""",
     "thin-layers": """(float[3, 1] x, float[1, 8] v, float[8] b, float[8, 1] w, float[1] c)
         => (y) { h = Gemm(x, v, b) p = Gemm(h, w, c) y = Relu(p) }""",
     "pool-of-a-large-batch": """(float[65540, 1, 2] x) => (y) {

@@ -5,34 +5,36 @@
 
 namespace epforge::cuda {
 
-// No tensor has 2^31 elements, so that kernels can count in 32 bits.
-inline constexpr int64_t kMaxCount = INT32_MAX;
-inline constexpr int kMaxRank = 12;
+// Axes of extent 1 are dropped, so a tensor with more would have over 2^40 elements.
+inline constexpr int kMaxRank = 40;
 inline constexpr int kSpatialAxes = 3;
 inline constexpr uint32_t kWarp = 32;
 inline constexpr uint32_t kMaxBlock = 1024;
 
-// Divides by multiplying, since a GPU has no instruction for it. Both numbers are below 2^31.
+// Below this, a `Divisor` divides by multiplying, since a GPU has no instruction for division.
+inline constexpr int64_t kQuickDivision = int64_t{1} << 31;
+
 struct Divisor {
-  uint32_t value;
+  int64_t value;
   uint32_t multiplier;
   uint32_t shift;
 };
 
-inline Divisor DivisorOf(uint32_t value) {
+inline Divisor DivisorOf(int64_t value) {
+  if (value >= kQuickDivision) return {value, 0, 0};
   uint32_t shift = 0;
-  while ((uint64_t{1} << shift) < value) ++shift;
-  const uint64_t excess = (uint64_t{1} << shift) - value;
+  while ((int64_t{1} << shift) < value) ++shift;
+  const uint64_t excess = (int64_t{1} << shift) - value;
   return {value, static_cast<uint32_t>((excess << 32) / value + 1), shift};
 }
 
 // Visits a shape in row-major order, and follows a position in each of `N` tensors.
 template <int N>
 struct Walk {
-  uint32_t count;
+  int64_t count;
   int rank;
   Divisor extents[kMaxRank];
-  int32_t strides[kMaxRank][N];
+  int64_t strides[kMaxRank][N];
 };
 
 // A number for whichever type the kernel computes in.
@@ -55,7 +57,7 @@ enum class Function {
 enum class Element { kF32, kF16, kF64, kI8, kU8, kI16, kI32, kI64, kBool };
 
 struct Unary {
-  uint32_t count;
+  int64_t count;
   Function function;
   // Clip's bounds, or the coefficients alpha and scale.
   Scalar first, second;
@@ -77,7 +79,7 @@ struct Where {
 };
 
 struct Cast {
-  uint32_t count;
+  int64_t count;
   Element to;
   const void* x;
   void* y;
@@ -90,15 +92,15 @@ struct Copy {
 };
 
 struct Fill {
-  uint32_t count;
+  int64_t count;
   uint64_t bits;
   void* y;
 };
 
 // The input is [outer, extent, inner], and the output [outer, picks, inner].
 struct Gather {
-  uint32_t count;
-  int32_t extent;
+  int64_t count;
+  int64_t extent;
   Divisor picks, inner;
   bool wide_indices;
   const void *x, *indices;
@@ -134,7 +136,7 @@ struct LayerNorm {
 };
 
 struct BatchNorm {
-  uint32_t count;
+  int64_t count;
   Divisor channels, inner;
   float epsilon;
   const void *x, *scale, *bias, *mean, *variance;
@@ -143,23 +145,38 @@ struct BatchNorm {
 
 // Makes a channels-last result `clamp(y + bias + residual)`. The two addends may be null.
 struct Finish {
-  uint32_t count;
+  int64_t count;
   Divisor channels;
   float low, high;
   const void *bias, *residual;
   void* y;
 };
 
+// Where a batch of matrices has its elements.
+struct MatrixSteps {
+  int64_t batch, row, column;
+};
+
+// `alpha a b + beta addend`, then `finish`. The addend is laid out as the result is, or is null.
+struct Multiply {
+  Divisor rows;
+  int64_t depth;
+  MatrixSteps a_steps, b_steps;
+  float alpha, beta;
+  const void *a, *b, *addend;
+  Finish finish;
+};
+
 struct SlidingAxis {
   Divisor output;
-  int32_t input, kernel, stride, dilation, pad_begin, pad_end;
+  int64_t input, kernel, stride, dilation, pad_begin, pad_end;
 };
 
 // Tensors and weights are channels-last. Fewer spatial axes get leading ones of extent 1.
 struct Convolve {
   SlidingAxis axes[kSpatialAxes];
   Function function;
-  int32_t input_channels, inputs_per_group;
+  int64_t input_channels, inputs_per_group;
   Divisor outputs_per_group;
   const void *x, *weight;
   Finish finish;
@@ -169,7 +186,7 @@ struct Pooling {
   SlidingAxis axes[kSpatialAxes];
   Function function;
   bool count_pads;
-  uint32_t count;
+  int64_t count;
   Divisor channels;
   const void* x;
   void* y;

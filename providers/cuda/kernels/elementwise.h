@@ -60,7 +60,7 @@ EPFORGE_DEVICE int64_t Apply(const Unary& a, int64_t x) {
 
 template <class T>
 EPFORGE_DEVICE void Run(const Unary& a) {
-  const uint32_t i = ThreadIndex();
+  const int64_t i = ThreadIndex();
   if (i < a.count) Store<T>(a.y, i, Apply(a, Load<T>(a.x, i)));
 }
 
@@ -93,7 +93,7 @@ EPFORGE_DEVICE int64_t Combine(Function function, int64_t a, int64_t b) {
 
 template <class T>
 EPFORGE_DEVICE void Run(const Binary& a) {
-  const uint32_t i = ThreadIndex();
+  const int64_t i = ThreadIndex();
   if (i >= a.walk.count) return;
   const Positions<2> at = Locate(a.walk, i);
   const Wide<T> left = Load<T>(a.a, at.in[0]);
@@ -112,7 +112,7 @@ EPFORGE_DEVICE void Run(const Binary& a) {
 
 template <class T>
 EPFORGE_DEVICE void Run(const Cast& a) {
-  const uint32_t i = ThreadIndex();
+  const int64_t i = ThreadIndex();
   if (i >= a.count) return;
   const Wide<T> x = Load<T>(a.x, i);
   // clang-format off
@@ -131,17 +131,17 @@ EPFORGE_DEVICE void Run(const Cast& a) {
 
 template <class T>
 EPFORGE_DEVICE void Run(const BatchNorm& a) {
-  const uint32_t i = ThreadIndex();
+  const int64_t i = ThreadIndex();
   if (i >= a.count) return;
-  uint32_t rest = i;
+  int64_t rest = i;
   Split(rest, a.inner);
-  const int32_t c = Split(rest, a.channels);
+  const int64_t c = Split(rest, a.channels);
   const float gain = Load<T>(a.scale, c) / sqrtf(Load<T>(a.variance, c) + a.epsilon);
   Store<T>(a.y, i, (Load<T>(a.x, i) - Load<T>(a.mean, c)) * gain + Load<T>(a.bias, c));
 }
 
 template <class T>
-EPFORGE_DEVICE void StoreFinished(const Finish& a, int32_t i, int32_t channel, float result) {
+EPFORGE_DEVICE void StoreFinished(const Finish& a, int64_t i, int64_t channel, float result) {
   if (a.bias) result += Load<T>(a.bias, channel);
   if (a.residual) result += Load<T>(a.residual, i);
   Store<T>(a.y, i, Clamp(result, a.low, a.high));
@@ -149,8 +149,8 @@ EPFORGE_DEVICE void StoreFinished(const Finish& a, int32_t i, int32_t channel, f
 
 template <class T>
 EPFORGE_DEVICE void Run(const Finish& a) {
-  const uint32_t i = ThreadIndex();
-  uint32_t rest = i;
+  const int64_t i = ThreadIndex();
+  int64_t rest = i;
   if (i < a.count) StoreFinished<T>(a, i, Split(rest, a.channels), Load<T>(a.y, i));
 }
 

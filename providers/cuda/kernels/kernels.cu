@@ -2,6 +2,7 @@
 // The tests compile this same file for the host.
 
 #include "elementwise.h"
+#include "matrix.h"
 #include "movement.h"
 #include "rows.h"
 #include "window.h"
@@ -43,6 +44,7 @@ FOR_FLOATS(Softmax)
 FOR_FLOATS(LayerNorm)
 FOR_FLOATS(BatchNorm)
 FOR_FLOATS(Finish)
+FOR_FLOATS(Multiply)
 FOR_FLOATS(Convolve)
 FOR_FLOATS(Pooling)
 

@@ -20,8 +20,8 @@ class Team {
   // Calls `visit(index in the row, position in the tensor)` for this thread's share.
   template <class Visit>
   EPFORGE_DEVICE void ForEach(const Visit& visit) const {
-    const int32_t start = Locate(rows_.across, row).in[0];
-    for (uint32_t i = member_; i < rows_.along.count; i += size_) {
+    const int64_t start = Locate(rows_.across, row).in[0];
+    for (int64_t i = member_; i < rows_.along.count; i += size_) {
       visit(i, start + Locate(rows_.along, i).in[0]);
     }
   }
@@ -47,12 +47,12 @@ class Team {
   // Of `term(position)` over the row.
   template <class Number, class Term>
   EPFORGE_DEVICE Number Sum(const Term& term) const {
-    Number sum = 0;
-    ForEach([&](uint32_t, int32_t at) { sum += term(at); });
-    return Merge(sum, [](Number a, Number b) { return a + b; });
+    Total<Number> sum;
+    ForEach([&](int64_t, int64_t at) { sum.Add(term(at)); });
+    return Merge(sum.Get(), [](Number a, Number b) { return a + b; });
   }
 
-  const uint32_t row;
+  const int64_t row;
 
  private:
   template <class T>
@@ -73,7 +73,7 @@ template <class Number>
 struct Extreme {
   Number value;
   // Negative for a thread that has seen no element.
-  std::conditional_t<sizeof(Number) == sizeof(int32_t), int32_t, int64_t> index;
+  int64_t index;
 };
 
 // The first of a row's greatest or least elements.
@@ -87,7 +87,7 @@ EPFORGE_DEVICE Extreme<Wide<T>> FindExtreme(const Team& team, const void* x, boo
     return a.index < b.index ? a : b;
   };
   Found found{0, -1};
-  team.ForEach([&](int32_t i, int32_t at) { found = better(found, Found{Load<T>(x, at), i}); });
+  team.ForEach([&](int64_t i, int64_t at) { found = better(found, Found{Load<T>(x, at), i}); });
   return team.Merge(found, better);
 }
 
@@ -97,9 +97,9 @@ EPFORGE_DEVICE void Run(const Reduce& a) {
   if (!team.HasRow()) return;
   const Function f = a.function;
   if (f == Function::kReduceSum || f == Function::kReduceMean) {
-    using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, float>;
-    const Total sum = team.Sum<Total>([&](int32_t at) { return Load<T>(a.x, at); });
-    const Total result = f == Function::kReduceMean ? sum / a.rows.along.count : sum;
+    using Number = std::conditional_t<std::is_integral_v<T>, uint64_t, float>;
+    const Number sum = team.Sum<Number>([&](int64_t at) { return Load<T>(a.x, at); });
+    const Number result = f == Function::kReduceMean ? sum / a.rows.along.count : sum;
     if (team.IsLeader()) Store<T>(a.y, team.row, result);
     return;
   }
@@ -117,13 +117,13 @@ EPFORGE_DEVICE void Run(const Softmax& a) {
   const Team team(a.rows);
   if (!team.HasRow()) return;
   float peak = -INFINITY;
-  team.ForEach([&](uint32_t, int32_t at) { peak = fmaxf(peak, Load<T>(a.x, at)); });
+  team.ForEach([&](int64_t, int64_t at) { peak = fmaxf(peak, Load<T>(a.x, at)); });
   peak = team.Merge(peak, [](float left, float right) { return fmaxf(left, right); });
-  const auto shifted = [&](int32_t at) { return Load<T>(a.x, at) - peak; };
-  const float sum = team.Sum<float>([&](int32_t at) { return expf(shifted(at)); });
+  const auto shifted = [&](int64_t at) { return Load<T>(a.x, at) - peak; };
+  const float sum = team.Sum<float>([&](int64_t at) { return expf(shifted(at)); });
   const bool logarithmic = a.function == Function::kLogSoftmax;
   const float offset = logf(sum);
-  team.ForEach([&](uint32_t, int32_t at) {
+  team.ForEach([&](int64_t, int64_t at) {
     Store<T>(a.y, at, logarithmic ? shifted(at) - offset : expf(shifted(at)) / sum);
   });
 }
@@ -133,12 +133,12 @@ EPFORGE_DEVICE void Run(const LayerNorm& a) {
   const Team team(a.rows);
   if (!team.HasRow()) return;
   const float length = a.rows.along.count;
-  const float mean = team.Sum<float>([&](int32_t at) { return Load<T>(a.x, at); }) / length;
+  const float mean = team.Sum<float>([&](int64_t at) { return Load<T>(a.x, at); }) / length;
   // A second pass, because the mean of the squares loses a small variance beside a large mean.
-  const auto centered = [&](int32_t at) { return Load<T>(a.x, at) - mean; };
-  const float squares = team.Sum<float>([&](int32_t at) { return centered(at) * centered(at); });
+  const auto centered = [&](int64_t at) { return Load<T>(a.x, at) - mean; };
+  const float squares = team.Sum<float>([&](int64_t at) { return centered(at) * centered(at); });
   const float gain = 1 / sqrtf(squares / length + a.epsilon);
-  team.ForEach([&](uint32_t i, int32_t at) {
+  team.ForEach([&](int64_t i, int64_t at) {
     float result = centered(at) * gain;
     if (a.scale) result *= Load<T>(a.scale, i);
     if (a.bias) result += Load<T>(a.bias, i);

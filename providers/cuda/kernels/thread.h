@@ -28,40 +28,63 @@ using Wide = std::conditional_t<std::is_integral_v<T>, int64_t,
                                 std::conditional_t<std::is_same_v<T, F64>, double, float>>;
 
 template <class T>
-EPFORGE_DEVICE Wide<T> Load(const void* tensor, int32_t position) {
+EPFORGE_DEVICE Wide<T> Load(const void* tensor, int64_t position) {
   return static_cast<Wide<T>>(static_cast<const T*>(tensor)[position]);
 }
 
 template <class T, class Number>
-EPFORGE_DEVICE void Store(void* tensor, int32_t position, Number number) {
+EPFORGE_DEVICE void Store(void* tensor, int64_t position, Number number) {
   static_cast<T*>(tensor)[position] = static_cast<T>(number);
 }
 
-EPFORGE_DEVICE uint32_t ThreadIndex() { return blockIdx.x * blockDim.x + threadIdx.x; }
+EPFORGE_DEVICE int64_t ThreadIndex() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
-// Leaves the quotient in `number`, and returns the remainder.
-EPFORGE_DEVICE int32_t Split(uint32_t& number, const Divisor& divisor) {
-  const uint32_t high = static_cast<uint32_t>(uint64_t{number} * divisor.multiplier >> 32);
-  const uint32_t quotient = (high + number) >> divisor.shift;
-  const uint32_t remainder = number - quotient * divisor.value;
-  number = quotient;
-  return remainder;
+// Leaves the quotient in `number`, which is not negative, and returns the remainder.
+EPFORGE_DEVICE int64_t Split(int64_t& number, const Divisor& divisor) {
+  const int64_t whole = number;
+  if ((whole | divisor.value) < kQuickDivision) {
+    const uint32_t low = whole;
+    const uint32_t high = static_cast<uint32_t>(uint64_t{low} * divisor.multiplier >> 32);
+    number = (high + low) >> divisor.shift;
+  } else {
+    number = whole / divisor.value;
+  }
+  return whole - number * divisor.value;
 }
 
 template <int N>
 struct Positions {
-  int32_t in[N];
+  int64_t in[N];
 };
 
 template <int N>
-EPFORGE_DEVICE Positions<N> Locate(const Walk<N>& walk, uint32_t index) {
+EPFORGE_DEVICE Positions<N> Locate(const Walk<N>& walk, int64_t index) {
   Positions<N> positions{};
   for (int axis = walk.rank - 1; axis >= 0; --axis) {
-    const int32_t coordinate = axis == 0 ? index : Split(index, walk.extents[axis]);
+    const int64_t coordinate = axis == 0 ? index : Split(index, walk.extents[axis]);
     for (int i = 0; i < N; ++i) positions.in[i] += coordinate * walk.strides[axis][i];
   }
   return positions;
 }
+
+// Adds in runs, because a float that has grown large no longer notices a single small term.
+template <class Number>
+class Total {
+ public:
+  EPFORGE_DEVICE void Add(Number term) {
+    run_ += term;
+    if (++length_ % kRun != 0) return;
+    earlier_ += run_;
+    run_ = 0;
+  }
+  EPFORGE_DEVICE Number Get() const { return earlier_ + run_; }
+
+ private:
+  static constexpr uint32_t kRun = 1024;
+  Number earlier_ = 0;
+  Number run_ = 0;
+  uint32_t length_ = 0;
+};
 
 // NaN stays NaN, and `high` wins where the bounds cross.
 template <class Number>

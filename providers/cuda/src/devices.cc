@@ -20,7 +20,6 @@ class CudaKernels final : public Kernels {
 
   void Check(const Graph& graph, const Op& op) const override {
     KernelTable<Kernel>::Require(graph, op);
-    CheckRank(graph, op, kMaxRank, "the provider");
     const auto* window = std::get_if<Window>(&op.attributes);
     if (window && window->kernel.size() > kSpatialAxes) Refuse("it has over three spatial axes");
   }
@@ -32,13 +31,6 @@ class CudaKernels final : public Kernels {
       return IsConvolution(op) || op.kind == OpKind::kMatMul || op.kind == OpKind::kGemm;
     });
     ToChannelsLast(graph);
-    // Before any memory is taken for it.
-    for (const Op& op : graph.ops) {
-      Naming(op.node, [&] {
-        for (ValueId id : op.inputs) Narrow(graph.CountOf(id));
-        Narrow(graph.CountOf(op.output));
-      });
-    }
   }
 
   std::unique_ptr<Stream> CreateStream() override {

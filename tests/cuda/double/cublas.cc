@@ -4,6 +4,7 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "machine.h"
@@ -16,6 +17,8 @@ namespace {
 
 constexpr size_t kWorkspaceAlignment = 256;
 constexpr size_t kBiasAlignment = 16;
+// A grid's second axis of the smallest tiles.
+constexpr int64_t kMaxSide = 65535 * 16;
 
 cublasStatus_t Call(const char* name, const Work& body) {
   return static_cast<cublasStatus_t>(Guard(name, CUBLAS_STATUS_INVALID_VALUE, body));
@@ -52,6 +55,7 @@ struct Matrices {
     Require(LAYOUT(int32_t, ORDER) == CUBLASLT_ORDER_COL, "epilogues need column-major order");
     Require(rows > 0 && columns > 0 && column_step >= rows, "a bad layout");
     Require(batch <= 65535, "the batch is too large");
+    Require(std::max({rows, columns, column_step}) <= INT32_MAX, "an extent is past an int");
     if (!transposed) return;
     std::swap(rows, columns);
     std::swap(row_step, column_step);
@@ -131,6 +135,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
     const Matrices b(b_layout, OPERATION(int32_t, TRANSB) == CUBLAS_OP_T);
     const Matrices c(c_layout), d(d_layout);
     Require(a.rows == d.rows && a.columns == b.rows && b.columns == d.columns, "bad shapes");
+    Require(d.rows <= kMaxSide && d.columns <= kMaxSide, "the result has too many tiles");
     for (const Matrices& m : {a, b, c}) Require(m.batch == d.batch && m.half == d.half, "a misfit");
     const int32_t compute = OPERATION(int32_t, COMPUTE_TYPE);
     const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 && !d.half;
@@ -156,16 +161,19 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
     const float weight = *static_cast<const float*>(beta);
     Enqueue(stream, [=] {
       if (bytes) std::memset(workspace, 0xff, bytes);
-      for (int64_t i = 0; i < d.batch * d.columns * d.rows; ++i) {
+      const int64_t count = d.batch * d.columns * d.rows;
+      for (int64_t i = TailStart(count); i < count; ++i) {
         const int64_t matrix = i / d.rows / d.columns, column = i / d.rows % d.columns;
         const int64_t row = i % d.rows;
         double sum = 0;
-        for (int64_t k = 0; k < a.columns; ++k) {
+        // BLAS does not read the factors when alpha is 0.
+        for (int64_t k = 0; gain != 0 && k < a.columns; ++k) {
           sum += left[a.At(matrix, row, k)] * right[b.At(matrix, k, column)];
         }
         sum = gain * sum + (weight == 0 ? 0 : weight * addend[c.At(matrix, row, column)]);
         if (has_bias) sum += bias[row];
-        result.Set(d.At(matrix, row, column), relu && sum < 0 ? 0 : sum);
+        // The real epilogue turns NaN into 0 too.
+        result.Set(d.At(matrix, row, column), relu ? std::fmax(sum, 0) : sum);
       }
     });
   });

@@ -34,6 +34,8 @@ struct Images {
                                     &w_step));
     Require(type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF, "the type is not modelled");
     Require(c_step == 1 && w_step == c && h_step == w * c, "the tensor is not packed NHWC");
+    Require(int64_t{n} * h * w * c <= INT32_MAX, "the tensor has 2^31 elements or more");
+    Require(n <= 65535, "the batch is past a grid's third axis");
   }
 
   bool Is(int batch, int channels, int height, int width) const {
@@ -50,7 +52,7 @@ struct Images {
   }
   template <class Visit>
   void ForEach(const Visit& visit) const {
-    for (int64_t i = 0; i < int64_t{n} * n_step; ++i) {
+    for (int64_t i = TailStart(int64_t{n} * n_step); i < int64_t{n} * n_step; ++i) {
       visit(i, i / n_step, i % n_step / h_step, i % h_step / w_step, i % c);
     }
   }
@@ -84,10 +86,9 @@ struct Convolution {
     Require(math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION, "float32 would become float16");
     Require(format == CUDNN_TENSOR_NHWC && mode == CUDNN_CROSS_CORRELATION, "not modelled");
     const bool precomputes = algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
-    if (precomputes ? dilation_h * dilation_w != 1
-                    : algorithm != CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM) {
-      throw Status{CUDNN_STATUS_NOT_SUPPORTED_SHAPE};
-    }
+    Require(precomputes || algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM,
+            "the algorithm may mix the windows of several outputs");
+    if (precomputes && dilation_h * dilation_w != 1) throw Status{CUDNN_STATUS_NOT_SUPPORTED_SHAPE};
     workspace = precomputes ? kWorkspaceBytes : 0;
   }
 
@@ -165,10 +166,13 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
                                       size_t bytes, const void* beta, cudnnTensorDescriptor_t y,
                                       void* output) {
   return Call("cudnnConvolutionForward", [&] {
-    Require(Factor(alpha) == 1 && Factor(beta) == 0, "not modelled");
+    Require(Factor(alpha) == 1, "not modelled");
+    const auto finish = [weight = Factor(beta), old = Images(y).In(output)](int64_t i, int,
+                                                                            double sum) {
+      return weight == 0 ? sum : sum + weight * old[i];
+    };
     Convolution(x, w, convolution, y, algorithm)
-        .Queue(handle, input, filter, workspace, bytes, output,
-               [](int64_t, int, double sum) { return sum; });
+        .Queue(handle, input, filter, workspace, bytes, output, finish);
   });
 }
 
@@ -194,7 +198,8 @@ cudnnStatus_t cudnnConvolutionBiasActivationForward(
     const auto finish = [relu, weight = Factor(alpha2), others = Images(z).In(addend),
                          biases = Images(b).In(bias)](int64_t i, int channel, double sum) {
       sum += biases[channel] + (weight == 0 ? 0 : weight * others[i]);
-      return relu && sum < 0 ? 0 : sum;
+      // Nothing promises that this call heeds CUDNN_PROPAGATE_NAN.
+      return relu ? std::fmax(sum, 0) : sum;
     };
     core.Queue(handle, input, filter, workspace, bytes, output, finish);
   });
@@ -216,7 +221,6 @@ cudnnStatus_t cudnnPoolingForward(cudnnHandle_t handle, cudnnPoolingDescriptor_t
     Require(y.Is(shape[0], shape[1], shape[2], shape[3]), "the output's shape is wrong");
     Require(pad_h < r && pad_w < s, "a pad is as large as the window");
     Require(r * s <= 1024, "its results are not to be trusted for so large a window");
-    if (x.n > 65535) throw Status{CUDNN_STATUS_NOT_SUPPORTED};
     Require(Factor(alpha) == 1 && Factor(beta) == 0 && x.type == y.type, "not modelled");
     Enqueue(handle->stream, [=, from = x.In(input), to = y.In(output)] {
       y.ForEach([&](int64_t i, int image, int row, int column, int channel) {
@@ -228,7 +232,7 @@ cudnnStatus_t cudnnPoolingForward(cudnnHandle_t handle, cudnnPoolingDescriptor_t
           if (!x.Has(h, w)) continue;
           const float value = from[x.At(image, h, w) + channel];
           sum += value;
-          peak = value > peak || std::isnan(value) ? value : peak;
+          if (value > peak || (std::isnan(value) && nan == CUDNN_PROPAGATE_NAN)) peak = value;
           ++count;
         }
         if (mode == CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING) count = r * s;

@@ -1,5 +1,8 @@
 // The driver: devices, contexts, memory, streams and graphs.
 
+#include <sys/mman.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -29,11 +32,13 @@ constexpr int kMaxDevices = 8;
 constexpr size_t kAllocationAlignment = 256;
 // As floats of either width, these bytes are NaN.
 constexpr int kPoison = 0xff;
+constexpr size_t kSparseBytes = size_t{1} << 28;
 
 struct Allocation {
   size_t bytes;
   // Null for page-locked host memory.
   CUcontext context;
+  bool sparse = false;
 };
 
 std::mutex mutex;
@@ -59,6 +64,13 @@ void RequireMemory(const void* data, size_t bytes, CUcontext context) {
 void* Allocate(size_t bytes, CUcontext context) {
   RequireNoCapture();
   Require(bytes > 0, "the size is 0");
+  if (context && bytes >= kSparseBytes && Setting("TAIL", 0)) {
+    void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    Require(pages != MAP_FAILED, "the host is out of addresses");
+    allocations[static_cast<char*>(pages)] = {bytes, context, true};
+    return pages;
+  }
   if (context && counts["device bytes"] + bytes > size_t(Setting("MEMORY", 1 << 30))) {
     throw Status{CUDA_ERROR_OUT_OF_MEMORY};
   }
@@ -73,6 +85,11 @@ void Release(void* data, CUcontext context) {
   RequireNoCapture();
   const auto found = allocations.find(static_cast<char*>(data));
   Require(found != allocations.end() && found->second.context == context, "it is not allocated");
+  if (found->second.sparse) {
+    munmap(data, found->second.bytes);
+    allocations.erase(found);
+    return;
+  }
   counts[context ? "device bytes" : "pinned bytes"] -= found->second.bytes;
   std::memset(data, kPoison, found->second.bytes);
   allocations.erase(found);
@@ -105,6 +122,11 @@ namespace gpu_double {
 int Setting(const std::string& name, int otherwise) {
   const char* value = std::getenv(("CUDA_DOUBLE_" + name).c_str());
   return value ? std::atoi(value) : otherwise;
+}
+
+int64_t TailStart(int64_t count) {
+  const int tail = Setting("TAIL", 0);
+  return tail ? std::max<int64_t>(count - tail, 0) : 0;
 }
 
 void Count(const std::string& name) { ++counts[name]; }

@@ -97,7 +97,8 @@ Work BindKernel(const Kernel& kernel, unsigned blocks, unsigned block_size, cons
     blockDim.x = block_size;
     bool cooperates = true;
     // Backwards, since a GPU promises no order.
-    for (blockIdx.x = blocks; blockIdx.x-- > 0;) {
+    const unsigned last = TailStart(int64_t{blocks} * block_size) / block_size;
+    for (blockIdx.x = blocks; blockIdx.x-- > last;) {
       if (cooperates) {
         cooperates = RunAsFibers(thread);
       } else {

@@ -49,6 +49,11 @@ void RequireDeviceMemory(const void* data, size_t bytes, size_t alignment);
 // Work runs only when its stream is synchronised, so a missing wait gives wrong numbers.
 void Enqueue(CUstream stream, Work work);
 
+// With CUDA_DOUBLE_TAIL set, tensors of many gigabytes take neither memory nor time: allocations
+// are sparse, and a call computes only that many of its last elements. This gives the first of
+// `count`.
+int64_t TailStart(int64_t count);
+
 // The host's build of a kernel. Null if there is none of that name.
 struct Kernel;
 const Kernel* FindKernel(const std::string& name);

@@ -15,6 +15,7 @@ from providers.cuda.certification.checks import check_network
 pytestmark = [pytest.mark.emulated, pytest.mark.usefixtures("double")]
 
 NOT_SUPPORTED = 3000
+CUBLAS_NOT_SUPPORTED = 15
 
 
 @pytest.mark.parametrize("group", GROUPS)
@@ -34,6 +35,8 @@ def test_what_is_accepted_is_right(request, built, cuda, group):
         ("MaxPool", {"cudnnPoolingForward": NOT_SUPPORTED}),
         ("AveragePool", {"cudnnPoolingForward": NOT_SUPPORTED}),
         ("Gemm", {"EPILOGUES": 0}),
+        ("Gemm", {"cublasLtMatmulAlgoGetHeuristic": CUBLAS_NOT_SUPPORTED}),
+        ("MatMul", {"cublasLtMatmulAlgoGetHeuristic": CUBLAS_NOT_SUPPORTED}),
     ],
 )
 def test_our_kernels_do_what_the_libraries_turn_down(cuda, double, group, lack):

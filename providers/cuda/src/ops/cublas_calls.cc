@@ -27,10 +27,12 @@ constexpr uint64_t kMaxWorkspace = uint64_t{32} << 20;
 constexpr size_t kFullAlignment = 256;
 // Many of its kernels put the batch on a grid's third axis.
 constexpr int64_t kMaxBatch = 65535;
+// And a side's tiles, of 16 or more, on its second. Parts of this size stay fully aligned.
+constexpr int64_t kMaxSide = 65535 * 16 / kFullAlignment * kFullAlignment;
 
 auto DescribeLayout(const Launcher& l, const Matrices& m, int64_t batch) {
   const cudaDataType type = l.Out().type == DataType::kFloat ? CUDA_R_32F : CUDA_R_16F;
-  auto layout = DESCRIPTOR(MatrixLayout, type, m.columns, m.rows, /*ld=*/m.columns);
+  auto layout = DESCRIPTOR(MatrixLayout, type, m.columns, m.rows, /*ld=*/m.row_stride);
   if (batch > 1) {
     SET(MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t, batch);
     SET(MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, m.batch_stride);
@@ -48,11 +50,10 @@ auto DescribeOperation(const Launcher& l, const Product& p) {
   };
   SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSA, int32_t, transposition(p.b));
   SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t, transposition(p.a));
-  const cublasLtEpilogue_t with_bias =
-      p.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
-  const cublasLtEpilogue_t without = p.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
-  SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, p.bias ? with_bias : without);
-  if (p.bias) SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, Address, p.bias);
+  if (p.bias) {
+    SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS);
+    SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, Address, p.bias);
+  }
   return operation;
 }
 
@@ -76,7 +77,7 @@ auto DescribePreference(const Launcher& l, const Product& p, const char* addend)
   return wish;
 }
 
-bool Multiply(const Launcher& l, const Product& p) {
+bool MultiplyPart(const Launcher& l, const Product& p) {
   const char* addend = p.addend ? p.addend : p.y.data;
   const auto operation = DescribeOperation(l, p);
   const auto a = DescribeLayout(l, p.a, p.batch);
@@ -89,7 +90,7 @@ bool Multiply(const Launcher& l, const Product& p) {
       Nvidia().cublasLtMatmulAlgoGetHeuristic(l.stream.cublas(), operation.get(), b.get(), a.get(),
                                               y.get(), y.get(), preference.get(), 1, &best, &found);
   // It is known to turn down an epilogue so, for a weight of one row or column.
-  if (status == CUBLAS_STATUS_INVALID_VALUE && (p.bias || p.relu)) return false;
+  if (status == CUBLAS_STATUS_INVALID_VALUE && p.bias) return false;
   if (!IsSupported("cublasLtMatmulAlgoGetHeuristic", status) || found == 0 ||
       best.state != CUBLAS_STATUS_SUCCESS) {
     return false;
@@ -99,16 +100,38 @@ bool Multiply(const Launcher& l, const Product& p) {
                     l.step.scratch.Take(best.workspaceSize), best.workspaceSize, l.stream.handle());
 }
 
+// The part of the product that begins at this matrix, row and column of its result.
+Product PartOf(Product p, int64_t matrix, int64_t row, int64_t column, int64_t width) {
+  p.batch = std::min(p.batch - matrix, kMaxBatch);
+  p.y.rows = std::min(p.y.rows - row, kMaxSide);
+  p.y.columns = std::min(p.y.columns - column, kMaxSide);
+  (p.a.transposed ? p.a.columns : p.a.rows) = p.y.rows;
+  (p.b.transposed ? p.b.rows : p.b.columns) = p.y.columns;
+  const auto offset = [&](const Matrices& m, int64_t down, int64_t across) {
+    const MatrixSteps steps = m.Steps();
+    return (matrix * steps.batch + down * steps.row + across * steps.column) * width;
+  };
+  p.a.data += offset(p.a, row, 0);
+  p.b.data += offset(p.b, 0, column);
+  p.y.data += offset(p.y, row, column);
+  if (p.addend) p.addend += offset(p.y, row, column);
+  if (p.bias) p.bias += column * width;
+  return p;
+}
+
 }  // namespace
 
-bool MultiplyWithCublas(const Launcher& l, const Product& product) {
-  for (int64_t done = 0; done < product.batch; done += kMaxBatch) {
-    Product part = product;
-    part.batch = std::min(product.batch - done, kMaxBatch);
-    const int64_t scale = done * SizeOf(l.Out().type);
-    for (Matrices* m : {&part.a, &part.b, &part.y}) m->data += scale * m->batch_stride;
-    if (part.addend) part.addend += scale * part.y.batch_stride;
-    if (!Multiply(l, part)) return false;
+bool MultiplyWithCublas(const Launcher& l, const Product& p) {
+  // With an alpha of 0, BLAS does not read the factors, and so would lose their NaN.
+  if (p.alpha == 0) return false;
+  if (std::max({p.Depth(), p.a.row_stride, p.b.row_stride, p.y.row_stride}) > INT32_MAX)
+    return false;
+  for (int64_t matrix = 0; matrix < p.batch; matrix += kMaxBatch) {
+    for (int64_t row = 0; row < p.y.rows; row += kMaxSide) {
+      for (int64_t column = 0; column < p.y.columns; column += kMaxSide) {
+        if (!MultiplyPart(l, PartOf(p, matrix, row, column, SizeOf(l.Out().type)))) return false;
+      }
+    }
   }
   return true;
 }

@@ -12,9 +12,17 @@ struct Matrices {
   // In elements. With 0, the whole batch shares one matrix.
   int64_t batch_stride = 0;
   bool transposed = false;
+  // From one stored row to the next. It exceeds `columns` in a part of a matrix.
+  int64_t row_stride = columns;
+
+  // After any transposition.
+  MatrixSteps Steps() const {
+    return {batch_stride, transposed ? 1 : row_stride, transposed ? row_stride : 1};
+  }
 };
 
-// y = relu(alpha a b + beta addend + bias), for each matrix of a batch.
+// y = alpha a b + beta addend + bias, for each matrix of a batch. cuBLASLt could fuse a Relu too,
+// but that turns NaN into 0.
 struct Product {
   Matrices a, b, y;
   int64_t batch = 1;
@@ -23,11 +31,12 @@ struct Product {
   // Laid out as `y` is.
   const char* addend = nullptr;
   // One element for each column.
-  const void* bias = nullptr;
-  bool relu = false;
+  const char* bias = nullptr;
+
+  int64_t Depth() const { return a.transposed ? a.rows : a.columns; }
 };
 
-// Returns false where cuBLASLt has no kernel for it.
+// Returns false where cuBLASLt has no kernel for it. Parts of `y` may have been written by then.
 bool MultiplyWithCublas(const Launcher& l, const Product& product);
 
 }  // namespace epforge::cuda

@@ -62,8 +62,8 @@ void LaunchBatchNorm(const Launcher& l) {
   const Tensor x = l.In(0);
   const auto [axis, epsilon] = l.op.As<Normalization>();
   const Shape shape = axis < x.shape.size() ? AroundAxis(x.shape, axis) : Shape{x.Count(), 1, 1};
-  const BatchNorm norm{x.Count(),    Dividing(shape[1]), Dividing(shape[2]), epsilon,
-                       x.data,       l.In(1).data,       l.In(2).data,       l.In(3).data,
+  const BatchNorm norm{x.Count(),    DivisorOf(shape[1]), DivisorOf(shape[2]), epsilon,
+                       x.data,       l.In(1).data,        l.In(2).data,        l.In(3).data,
                        l.In(4).data, l.Out().data};
   l.RunThreads("BatchNorm", Suffix(x.type), norm.count, norm);
 }

@@ -4,13 +4,6 @@
 
 namespace epforge::cuda {
 
-int32_t Narrow(int64_t number) {
-  if (number > kMaxCount || number < -kMaxCount) {
-    Fail("it spans ", number, " elements, and the limit is ", kMaxCount, ". Use smaller inputs");
-  }
-  return number;
-}
-
 const char* Suffix(DataType type) {
   switch (type) {
     case DataType::kFloat:
@@ -48,21 +41,30 @@ Tensor Launcher::In(size_t index) const {
 }
 
 Tensor Launcher::Temporary(DataType type, const Shape& shape) const {
-  const size_t count = Narrow(ElementCount(shape));
+  const size_t count = ElementCount(shape);
   return {static_cast<char*>(step.scratch.Take(count * SizeOf(type))), type, shape};
 }
 
-void Launcher::Run(const std::string& name, uint32_t blocks, uint32_t block_size,
+void Launcher::Run(const std::string& name, int64_t blocks, uint32_t block_size,
                    void* arguments) const {
+  // That is over 500 billion elements, for which no GPU has had the memory so far.
+  if (blocks > kMaxBlocks) Fail("it needs ", blocks, " blocks of threads. Use smaller inputs");
   CALL_NVIDIA(cuLaunchKernel, stream.gpu().FindKernel(name), blocks, 1, 1, block_size, 1, 1,
               /*sharedMemBytes=*/0, stream.handle(), &arguments, nullptr);
 }
 
 Finish FinishOf(const Launcher& l, const void* bias) {
   const Tensor y = l.Out();
-  const Divisor channels = Dividing(y.shape.empty() ? 1 : y.shape.back());
+  const Divisor channels = DivisorOf(y.shape.empty() ? 1 : y.shape.back());
   const Epilogue& epilogue = l.op.epilogue;
   return {y.Count(), channels, epilogue.low, epilogue.high, bias, l.Residual().data, y.data};
+}
+
+void FillWithBias(const Launcher& l, const Finish& finish) {
+  const int64_t channels = finish.channels.value;
+  const Tensor bias{static_cast<char*>(const_cast<void*>(finish.bias)), l.Out().type, {channels}};
+  const Tensor y{static_cast<char*>(finish.y), bias.type, {finish.count / channels, channels}};
+  CopyView(l, bias, View::Broadcasting(bias.shape, y.shape), y, View::Whole(y.shape));
 }
 
 void RunFinish(const Launcher& l, const Finish& finish) {

@@ -11,9 +11,8 @@ namespace epforge::cuda {
 
 inline constexpr TypeSet kNumbers{kFloats, kIntegers};
 
-// Fails for a count or a position that kernels cannot hold.
-int32_t Narrow(int64_t number);
-inline Divisor Dividing(int64_t extent) { return DivisorOf(Narrow(extent)); }
+// What a grid's first axis holds. Kernels use no other, as those end at 65,535.
+inline constexpr int64_t kMaxBlocks = INT32_MAX;
 
 // The views share one shape. Their offsets are left to the caller.
 template <int N>
@@ -22,11 +21,11 @@ Walk<N> WalkOf(std::vector<View> views) {
   const Shape& shape = views[0].shape;
   if (shape.size() > kMaxRank) Fail("it has more than ", kMaxRank, " axes that cannot be joined");
   Walk<N> walk{};
-  walk.count = Narrow(ElementCount(shape));
+  walk.count = ElementCount(shape);
   walk.rank = shape.size();
   for (int axis = 0; axis < walk.rank; ++axis) {
-    walk.extents[axis] = Dividing(shape[axis]);
-    for (int i = 0; i < N; ++i) walk.strides[axis][i] = Narrow(views[i].strides[axis]);
+    walk.extents[axis] = DivisorOf(shape[axis]);
+    for (int i = 0; i < N; ++i) walk.strides[axis][i] = views[i].strides[axis];
   }
   return walk;
 }
@@ -37,7 +36,7 @@ struct Tensor {
   DataType type = DataType::kUndefined;
   Shape shape;
 
-  uint32_t Count() const { return Narrow(ElementCount(shape)); }
+  int64_t Count() const { return ElementCount(shape); }
   char* At(int64_t position) const { return data + position * static_cast<int64_t>(SizeOf(type)); }
 };
 
@@ -60,13 +59,13 @@ class Launcher {
 
   // Runs the kernel `name`_`suffix`.
   template <class Arguments>
-  void RunBlocks(const char* name, std::string_view suffix, uint32_t blocks, uint32_t block_size,
+  void RunBlocks(const char* name, std::string_view suffix, int64_t blocks, uint32_t block_size,
                  Arguments arguments) const {
     Run(Text(name, "_", suffix), blocks, block_size, &arguments);
   }
 
   template <class Arguments>
-  void RunThreads(const char* name, std::string_view suffix, uint32_t threads,
+  void RunThreads(const char* name, std::string_view suffix, int64_t threads,
                   const Arguments& arguments) const {
     RunBlocks(name, suffix, (threads + kBlockSize - 1) / kBlockSize, kBlockSize, arguments);
   }
@@ -79,7 +78,7 @@ class Launcher {
   static constexpr uint32_t kBlockSize = 256;
 
   Tensor TensorOf(ValueId id) const;
-  void Run(const std::string& name, uint32_t blocks, uint32_t block_size, void* arguments) const;
+  void Run(const std::string& name, int64_t blocks, uint32_t block_size, void* arguments) const;
 };
 
 struct Kernel {
@@ -111,6 +110,9 @@ void ReduceInto(const Launcher& l, Function function, const Tensor& from, const 
                 void* to);
 // What is to be done to a product's result: its epilogue, and `bias` along the last axis.
 Finish FinishOf(const Launcher& l, const void* bias);
+// Writes the bias along the output's last axis, for a library call that adds to its output. A
+// float16 sum is then rounded once, with its bias.
+void FillWithBias(const Launcher& l, const Finish& finish);
 // Launches nothing if there is nothing to do.
 void RunFinish(const Launcher& l, const Finish& finish);
 

@@ -1,6 +1,5 @@
 // MatMul and Gemm.
 
-#include <cmath>
 #include <utility>
 
 #include "ops/cublas_calls.h"
@@ -9,22 +8,44 @@ namespace epforge::cuda {
 namespace {
 
 // Gives cuBLASLt as much of the epilogue as it takes, and does the rest afterwards.
-void Multiply(const Launcher& l, Product plain, const void* bias) {
-  Finish rest = FinishOf(l, bias);
-  if (rest.residual && !plain.addend) {
-    plain.addend = static_cast<const char*>(std::exchange(rest.residual, nullptr));
-    plain.beta = 1;
+bool MultiplyAndFinish(const Launcher& l, const Product& plain, Finish rest) {
+  const Finish whole = rest;
+  Product product = plain;
+  product.bias = static_cast<const char*>(std::exchange(rest.bias, nullptr));
+  if (rest.residual && !product.addend) {
+    product.addend = static_cast<const char*>(std::exchange(rest.residual, nullptr));
+    product.beta = 1;
   }
-  Product fused = plain;
-  fused.bias = bias;
-  fused.relu = rest.low == 0 && !rest.residual;
-  if ((fused.bias || fused.relu) && MultiplyWithCublas(l, fused)) {
-    rest.bias = nullptr;
-    if (fused.relu) rest.low = -INFINITY;
-  } else if (!MultiplyWithCublas(l, plain)) {
-    Fail("cuBLASLt has no kernel for the shapes ", l.In(0).shape, " and ", l.In(1).shape);
+  if (!MultiplyWithCublas(l, product)) {
+    if (!whole.bias) return false;
+    FillWithBias(l, whole);
+    product = plain;
+    product.addend = product.y.data;
+    product.beta = 1;
+    rest.residual = whole.residual;
+    if (!MultiplyWithCublas(l, product)) return false;
   }
   RunFinish(l, rest);
+  return true;
+}
+
+// A product has an addend or a bias, and never both.
+void RunProduct(const Launcher& l, const Product& p, const void* bias) {
+  Finish finish = FinishOf(l, bias);
+  // The output has no axis for the columns if the second operand is a vector.
+  finish.channels = DivisorOf(p.y.columns);
+  if (MultiplyAndFinish(l, p, finish)) return;
+  const Multiply multiply{DivisorOf(p.y.rows),
+                          p.Depth(),
+                          p.a.Steps(),
+                          p.b.Steps(),
+                          p.alpha,
+                          p.beta,
+                          p.a.data,
+                          p.b.data,
+                          p.addend,
+                          finish};
+  l.RunThreads("Multiply", Suffix(l.Out().type), finish.count, multiply);
 }
 
 Shape BatchOf(const Tensor& matrices) { return {matrices.shape.begin(), matrices.shape.end() - 2}; }
@@ -55,7 +76,7 @@ void LaunchMatMul(const Launcher& l) {
   const Matrices left = InBatch(l, a, batch);
   const Matrices right = InBatch(l, b, batch);
   const Matrices y{l.Out().data, left.rows, right.columns, left.rows * right.columns};
-  Multiply(l, {left, right, y, ElementCount(batch)}, l.In(2).data);
+  RunProduct(l, {left, right, y, ElementCount(batch)}, l.In(2).data);
 }
 
 void LaunchGemm(const Launcher& l) {
@@ -68,13 +89,14 @@ void LaunchGemm(const Launcher& l) {
   Product product{matrix(l.In(0), form.transpose_a), matrix(l.In(1), form.transpose_b),
                   matrix(y, false)};
   product.alpha = form.alpha;
-  if (!c.data || (form.beta == 1 && WithRank(c.shape, 2) == Shape{1, y.shape[1]})) {
-    return Multiply(l, product, c.data);
+  if (!c.data || form.beta == 0) return RunProduct(l, product, nullptr);
+  if (form.beta == 1 && WithRank(c.shape, 2) == Shape{1, y.shape[1]}) {
+    return RunProduct(l, product, c.data);
   }
   const bool whole = c.Count() == y.Count();
   product.addend = whole ? c.data : Materialized(l, c, View::Broadcasting(c.shape, y.shape)).data;
   product.beta = form.beta;
-  Multiply(l, product, nullptr);
+  RunProduct(l, product, nullptr);
 }
 
 const KernelRegistration kRegistration{

@@ -61,10 +61,10 @@ void LaunchGather(const Launcher& l) {
   int64_t inner = shape[2];
   size_t width = SizeOf(x.type);
   for (; width < WidestMove(x.data, l.Out().data) && inner % 2 == 0; width *= 2) inner /= 2;
-  const uint32_t count = shape[0] * indices.Count() * inner;
+  const int64_t count = shape[0] * indices.Count() * inner;
   const bool wide = indices.type == DataType::kInt64;
   const Gather gather{
-      count,        Narrow(shape[1]), Dividing(indices.Count()), Dividing(inner), wide, x.data,
+      count,        shape[1],    DivisorOf(indices.Count()), DivisorOf(inner), wide, x.data,
       indices.data, l.Out().data};
   l.RunThreads("Gather", WidthSuffix(width), count, gather);
 }

@@ -26,8 +26,8 @@ Rows RowsOf(const Shape& shape, const Shape& axes) {
   Rows rows{WalkOf<1>({across}), WalkOf<1>({along}), false};
   // Neighbouring threads should read neighbouring elements.
   const bool side_by_side = rows.across.strides[rows.across.rank - 1][0] == 1;
-  rows.thread_for_each =
-      rows.along.count <= kShortRow || (side_by_side && rows.across.count >= kManyRows);
+  rows.thread_for_each = rows.along.count <= kShortRow || rows.across.count > kMaxBlocks ||
+                         (side_by_side && rows.across.count >= kManyRows);
   return rows;
 }
 
@@ -35,8 +35,9 @@ template <class Arguments>
 void RunRows(const Launcher& l, const char* name, DataType type, const Arguments& arguments) {
   const Rows& rows = arguments.rows;
   if (rows.thread_for_each) return l.RunThreads(name, Suffix(type), rows.across.count, arguments);
-  const uint32_t warps = (rows.along.count - 1) / (kWarp * kElementsPerThread) + 1;
-  l.RunBlocks(name, Suffix(type), rows.across.count, std::min(warps * kWarp, kMaxBlock), arguments);
+  const int64_t warps = (rows.along.count - 1) / (kWarp * kElementsPerThread) + 1;
+  l.RunBlocks(name, Suffix(type), rows.across.count, std::min<int64_t>(warps * kWarp, kMaxBlock),
+              arguments);
 }
 
 Shape AxesOf(const Op& op) {

@@ -9,21 +9,15 @@ namespace {
 
 void DescribeAxes(const Launcher& l, SlidingAxis (&axes)[kSpatialAxes]) {
   const Window& window = l.op.As<Window>();
-  std::fill_n(axes, kSpatialAxes, SlidingAxis{Dividing(1), 1, 1, 1, 1, 0, 0});
+  std::fill_n(axes, kSpatialAxes, SlidingAxis{DivisorOf(1), 1, 1, 1, 1, 0, 0});
   const size_t rank = window.kernel.size();
   for (size_t i = 0; i < rank; ++i) {
     const int64_t input = l.In(0).shape[i + 1];
     const int64_t output = l.Out().shape[i + 1];
-    // No coordinate that a kernel computes lies beyond this.
-    Narrow(std::max(input, output) + window.pads_begin[i] + window.pads_end[i] + window.Span(i) +
-           window.strides[i]);
-    axes[kSpatialAxes - rank + i] = {Dividing(output),
-                                     Narrow(input),
-                                     Narrow(window.kernel[i]),
-                                     Narrow(window.strides[i]),
-                                     Narrow(window.dilations[i]),
-                                     Narrow(window.pads_begin[i]),
-                                     Narrow(window.pads_end[i])};
+    axes[kSpatialAxes - rank + i] = {DivisorOf(output),   input,
+                                     window.kernel[i],    window.strides[i],
+                                     window.dilations[i], window.pads_begin[i],
+                                     window.pads_end[i]};
   }
 }
 
@@ -45,9 +39,9 @@ void LaunchConvolution(const Launcher& l, Function function) {
   const int64_t groups = l.op.As<Window>().groups;
   Convolve convolve{{},
                     function,
-                    Narrow(x.shape.back()),
-                    Narrow(x.shape.back() / groups),
-                    Dividing(l.Out().shape.back() / groups),
+                    x.shape.back(),
+                    x.shape.back() / groups,
+                    DivisorOf(l.Out().shape.back() / groups),
                     x.data,
                     weight.data,
                     FinishOf(l, l.In(2).data)};
@@ -63,7 +57,7 @@ void LaunchConvolution(const Launcher& l, Function function) {
 void LaunchPool(const Launcher& l, Function function) {
   const Tensor x = l.In(0);
   const bool count_pads = l.op.As<Window>().count_pads;
-  Pooling pooling{{},     function,    count_pads, l.Out().Count(), Dividing(x.shape.back()),
+  Pooling pooling{{},     function,    count_pads, l.Out().Count(), DivisorOf(x.shape.back()),
                   x.data, l.Out().data};
   DescribeAxes(l, pooling.axes);
   if (x.shape.size() <= 4 && PoolWithCudnn(l, pooling)) return;
