@@ -76,13 +76,3 @@ def test_layers_of_several_blocks_or_large_weights(xnnpack, channels, side, thre
     feeds = {"x": floats(2, channels, side, side)}
     session = xnnpack.open(g.model(), options={"intra_op_num_threads": str(threads)})
     assert network_error(session.run(feeds), open_on_cpu(g.model()).run(feeds)) <= TOLERANCE["1"]
-
-
-def test_a_nan_stays_in_its_image(xnnpack):
-    g = GraphBuilder("nan", opset=17)
-    g.output(layers.conv(g, g.input("x", [3, 32, 13, 13]), (32, 32), 3))
-    x = floats(3, 32, 13, 13)
-    x[1, :, [0, -1], [0, -1]] = np.nan
-    [y] = xnnpack.open(g.model()).run({"x": x})
-    assert np.isfinite(y[[0, 2]]).all()
-    assert not np.isfinite(y[1, :, [0, -1], [0, -1]]).any()

@@ -8,6 +8,7 @@ epforge_add_provider(xnnpack SOURCES
   src/provider.cc
   src/quantized.cc
   src/shared_weights.cc
+  src/sliding.cc
   src/subgraph.cc
   src/threads.cc
   src/tiling.cc
@@ -23,8 +24,11 @@ epforge_add_provider(xnnpack SOURCES
   src/kernels/rows.cc
   src/kernels/unary.cc
   src/kernels/window.cc
+  src/layers/depthwise.cc
+  src/layers/dynamic.cc
   src/layers/layer.cc
   src/layers/product.cc
+  src/layers/transposed.cc
   src/layers/weights.cc
   src/layers/winograd.cc
   src/simd/dispatch.cc
@@ -48,6 +52,8 @@ endfunction()
 
 xnnpack_kernels(Baseline SOURCES src/simd/kernels.cc)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  xnnpack_kernels(Sse2 SOURCES src/x86/float.cc)
+  xnnpack_kernels(Avx FLAGS -mavx SOURCES src/x86/float.cc)
   xnnpack_kernels(Avx2 FLAGS -mavx2 -mfma
     SOURCES src/simd/kernels.cc src/x86/float.cc src/x86/integer_avx2.cc src/x86/panels.cc)
   set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)

@@ -106,9 +106,9 @@ Subgraph::Tensor Subgraph::Constant(const void* data, const Shape& shape, xnn_da
   return tensor;
 }
 
-void Subgraph::Unary(xnn_unary_operator kind, Tensor input, Tensor output,
-                     xnn_unary_params params) {
-  EPFORGE_XNN(xnn_define_unary, get(), kind, &params, input, output, 0);
+void Subgraph::Unary(xnn_unary_operator kind, Tensor input, Tensor output) {
+  const xnn_unary_params none{};
+  EPFORGE_XNN(xnn_define_unary, get(), kind, &none, input, output, 0);
 }
 
 void Subgraph::Binary(xnn_binary_operator kind, Tensor a, Tensor b, Tensor output, Epilogue clamp) {

@@ -84,7 +84,7 @@ class Subgraph {
   Tensor Constant(const void* data, const Shape& shape, xnn_datatype type = xnn_datatype_fp32,
                   const std::vector<float>& scales = {}, size_t axis = 0);
 
-  void Unary(xnn_unary_operator kind, Tensor input, Tensor output, xnn_unary_params params = {});
+  void Unary(xnn_unary_operator kind, Tensor input, Tensor output);
   void Binary(xnn_binary_operator kind, Tensor a, Tensor b, Tensor output, Epilogue clamp = {});
   void Transpose(Tensor input, Tensor output, const Shape& order);
 

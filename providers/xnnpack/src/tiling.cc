@@ -12,10 +12,7 @@ constexpr size_t kBytesPerCall = 64 << 10;
 constexpr size_t kMinRowsPerPart = 64;
 constexpr size_t kTasksPerThread = 8;
 
-// A product that is narrower than a panel still goes to a microkernel of XNNPACK's.
-bool HasOurFloats(const PackedColumns& columns) {
-  return !columns.integers && columns.panel == x86::kPanel && x86::Floats();
-}
+bool HasOurFloats(const PackedColumns& columns) { return !columns.integers && x86::Floats(); }
 
 size_t PanelsAtOnce(const PackedColumns& columns) {
   if (columns.integers) return x86::Integers() ? x86::Integers()->panels_at_once : 1;

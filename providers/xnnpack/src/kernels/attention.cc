@@ -48,7 +48,8 @@ void Attention(Lowering& lowering) {
         for (size_t row = 0; row < rows; ++row) {
           const float* bias =
               masked ? frame.At<float>(op.inputs[3]) + mask.Locate((first + row) * keys) : nullptr;
-          softmax(scores + row * keys, keys, op.As<Coefficients>().scale, bias);
+          float* line = scores + row * keys;
+          softmax(line, line, keys, op.As<Coefficients>().scale, bias);
         }
         mixing.Multiply({0, 0, rows, width}, scores, packed_values,
                         frame.At<float>(op.output) + first * width);

@@ -36,10 +36,7 @@ bool Node(Lowering& lowering, xnn_binary_operator kind) {
   const Op& op = lowering.op;
   if (graph.TypeOf(op.output) != DataType::kFloat && !op.quantized) return false;
   const std::vector<View> views = Rows::Elementwise(graph, op).views();
-  if (views[0].shape.size() > XNN_MAX_TENSOR_DIMS) {
-    if (op.quantized) Fail("its operands broadcast along too many axes");
-    return false;
-  }
+  if (views[0].shape.size() > XNN_MAX_TENSOR_DIMS) return false;
   lowering.define = [=, &graph, &op](Subgraph& subgraph) {
     const auto input = [&](size_t i) {
       return subgraph.Input(op.inputs[i], views[i].SourceShape(), Element::OfInput(graph, op, i));
@@ -51,10 +48,24 @@ bool Node(Lowering& lowering, xnn_binary_operator kind) {
   return true;
 }
 
+template <class Operator>
+void ZipQuantized(Lowering& lowering) {
+  const Element left = Element::OfInput(lowering.graph, lowering.op, 0);
+  const Element right = Element::OfInput(lowering.graph, lowering.op, 1);
+  const Element result = Element::OfOutput(lowering.graph, lowering.op);
+  Zip<int8_t>(lowering, [=, clamp = lowering.op.epilogue](int8_t a, int8_t b) -> int8_t {
+    const float exact =
+        Operator()((a - left.zero_point) * left.scale, (b - right.zero_point) * right.scale);
+    const float steps = std::nearbyint(std::clamp(exact, clamp.low, clamp.high) / result.scale);
+    return std::clamp<float>(steps + result.zero_point, INT8_MIN, INT8_MAX);
+  });
+}
+
 // Integers wrap around.
 template <xnn_binary_operator kKind, class Operator>
 void Arithmetic(Lowering& lowering) {
   if (Node(lowering, kKind)) return;
+  if (lowering.op.quantized) return ZipQuantized<Operator>(lowering);
   ZipNumbers(lowering, [](auto a, auto b) -> decltype(a) {
     using Wide = std::conditional_t<std::is_integral_v<decltype(a)>, uint64_t, float>;
     return Operator()(Wide(a), Wide(b));

@@ -4,6 +4,7 @@
 
 #include "kernels/rows.h"
 #include "layers/layer.h"
+#include "layers/product.h"
 
 namespace epforge::xnnpack {
 namespace {
@@ -37,12 +38,27 @@ Shape Stacked(Shape batch, int64_t rows, int64_t columns) {
   return batch;
 }
 
+// For operands that broadcast along more axes than XNNPACK's node takes.
+void MultiplyOneByOne(Lowering& lowering, const Matrices& m) {
+  const Product product(m.depth, m.columns);
+  lowering.scratch_bytes = product.packed_bytes();
+  lowering.run = [=, &op = lowering.op](const Frame& frame) {
+    const Tiling tiling(m.rows, product.tile_rows(), product.Columns(frame.scratch),
+                        frame.threads.count());
+    for (int64_t i = 0, count = ElementCount(m.batches[0].shape); i < count; ++i) {
+      const float* a = frame.At<float>(op.inputs[0]) + m.batches[0].Locate(i) * m.rows * m.depth;
+      const float* b = frame.At<float>(op.inputs[1]) + m.batches[1].Locate(i) * m.depth * m.columns;
+      float* y = frame.At<float>(op.output) + i * m.rows * m.columns;
+      product.PackTransposed(b, frame.scratch);
+      tiling.Run(frame.threads, [&](Tile tile) { product.Multiply(tile, a, frame.scratch, y); });
+    }
+  };
+}
+
 void MatMul(Lowering& lowering) {
   if (lowering.layer) return lowering.layer->Lower(lowering);
   const Matrices m(lowering);
-  if (m.batches[0].shape.size() + 2 > XNN_MAX_TENSOR_DIMS) {
-    Fail("its operands broadcast along too many axes");
-  }
+  if (m.batches[0].shape.size() + 2 > XNN_MAX_TENSOR_DIMS) return MultiplyOneByOne(lowering, m);
   lowering.define = [m, &op = lowering.op](Subgraph& subgraph) {
     EPFORGE_XNN(
         xnn_define_batch_matrix_multiply, subgraph.get(),
@@ -50,14 +66,6 @@ void MatMul(Lowering& lowering) {
         subgraph.Input(op.inputs[1], Stacked(m.batches[1].SourceShape(), m.depth, m.columns)),
         subgraph.Output(op.output, Stacked(m.batches[0].shape, m.rows, m.columns)), 0);
   };
-}
-
-void CheckMatMul(const Graph& graph, const Op& op) {
-  const size_t rank =
-      std::min(graph.RankOf(op.inputs[0]).value_or(0), graph.RankOf(op.inputs[1]).value_or(0));
-  if (rank > XNN_MAX_TENSOR_DIMS) {
-    Refuse("its operands have ", rank, " axes, and XNNPACK takes ", XNN_MAX_TENSOR_DIMS);
-  }
 }
 
 void Gemm(Lowering& lowering) {
@@ -133,7 +141,7 @@ void MatMulInteger(Lowering& lowering) {
 
 const KernelRegistration kRegistration{
     {OpKind::kGemm, DataType::kFloat, Gemm},
-    {OpKind::kMatMul, DataType::kFloat, MatMul, CheckMatMul},
+    {OpKind::kMatMul, DataType::kFloat, MatMul},
     {OpKind::kMatMulInteger, kBytes, MatMulInteger},
 };
 

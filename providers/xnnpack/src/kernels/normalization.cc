@@ -58,21 +58,27 @@ void LayerNorm(Lowering& lowering) {
   };
 }
 
-// XNNPACK normalises along the last axis.
 void Softmax(Lowering& lowering) {
   const Op& op = lowering.op;
-  Shape shape = AroundAxis(lowering.InputShape(), op.As<Axis>().axis);
-  const bool is_last = shape[2] == 1;
-  if (is_last) shape.pop_back();
-  lowering.define = [=, &op](Subgraph& subgraph) {
-    const Subgraph::Tensor input = subgraph.Input(op.inputs[0], shape);
-    const Subgraph::Tensor output = subgraph.Output(op.output, shape);
-    if (is_last) return EPFORGE_XNN(xnn_define_softmax, subgraph.get(), input, output, 0);
-    const Subgraph::Tensor rows = subgraph.Temporary({shape[0], shape[2], shape[1]});
-    const Subgraph::Tensor normalized = subgraph.Temporary({shape[0], shape[2], shape[1]});
-    subgraph.Transpose(input, rows, {0, 2, 1});
-    EPFORGE_XNN(xnn_define_softmax, subgraph.get(), rows, normalized, 0);
-    subgraph.Transpose(normalized, output, {0, 2, 1});
+  const Sizes around = SizesOf(AroundAxis(lowering.InputShape(), op.As<Axis>().axis));
+  lowering.run = [&op, outer = around[0], extent = around[1], inner = around[2],
+                  &vectors = Vectors()](const Frame& frame) {
+    const float* x = frame.At<float>(op.inputs[0]);
+    float* y = frame.At<float>(op.output);
+    const size_t strips = CeilDivide(inner, kSoftmaxColumns);
+    const size_t elements = extent * std::min(inner, kSoftmaxColumns);
+    frame.threads.ForRanges(outer * strips, elements, [&](size_t begin, size_t end) {
+      for (size_t i = begin; i < end; ++i) {
+        if (inner == 1) {
+          vectors.softmax(x + i * extent, y + i * extent, extent, 1, nullptr);
+          continue;
+        }
+        const size_t column = i % strips * kSoftmaxColumns;
+        const size_t start = i / strips * extent * inner + column;
+        vectors.softmax_columns(x + start, y + start, extent,
+                                std::min(kSoftmaxColumns, inner - column), inner);
+      }
+    });
   };
 }
 

@@ -74,8 +74,10 @@ void DynamicParameter(Lowering& lowering) {
     float least = 0;
     float most = 0;
     for (int64_t i = 0; i < count; ++i) {
-      least = std::min(least, frame.At<float>(op.inputs[0])[i]);
-      most = std::max(most, frame.At<float>(op.inputs[0])[i]);
+      const float x = frame.At<float>(op.inputs[0])[i];
+      least = std::min(least, x);
+      // No byte can hold a NaN, so the scale carries it.
+      most = std::isnan(x) ? x : std::max(most, x);
     }
     // ONNX's formula gives 0 for a tensor of zeros, and then divides by it. ORT gives 1.
     const float scale = most == least ? 1 : (most - least) / 255;

@@ -36,10 +36,39 @@ void Accumulate(Lowering& lowering, Number initial, Combine combine) {
   });
 }
 
+void SumInDoubles(Lowering& lowering) {
+  const Op& op = lowering.op;
+  const int64_t inputs = lowering.graph.CountOf(op.inputs[0]);
+  const int64_t outputs = lowering.graph.CountOf(op.output);
+  const double divisor = op.kind == OpKind::kReduceMean ? inputs / outputs : 1;
+  lowering.scratch_bytes = outputs * sizeof(double);
+  lowering.run = [=, &op, rows = Reducing(lowering)](const Frame& frame) {
+    auto* sums = reinterpret_cast<double*>(frame.scratch);
+    std::fill_n(sums, outputs, 0);
+    rows.Visit(0, inputs, [&](const Row row) {
+      const float* x = frame.At<float>(op.inputs[0]) + row.starts[0];
+      double* y = sums + row.starts[1];
+      if (row.strides[1] == 0) {
+        *y += std::reduce(x, x + row.length, 0.0, std::plus<double>());
+      } else {
+        std::transform(y, y + row.length, x, y, std::plus<>());
+      }
+    });
+    std::transform(sums, sums + outputs, frame.At<float>(op.output),
+                   [=](double sum) { return sum / divisor; });
+  };
+}
+
 void FloatSum(Lowering& lowering) {
   const Op& op = lowering.op;
   const View view = Reducing(lowering).views()[1];
-  if (view.shape.size() > XNN_MAX_TENSOR_DIMS) Fail("its input has too many axes for XNNPACK");
+  // XNNPACK adds the terms to one float, or to one in each lane, and so the rounding grows with
+  // them.
+  constexpr int64_t kMaxTermsInFloat = 1 << 14;
+  const int64_t terms = lowering.graph.CountOf(op.inputs[0]) / lowering.graph.CountOf(op.output);
+  if (view.shape.size() > XNN_MAX_TENSOR_DIMS || terms > kMaxTermsInFloat) {
+    return SumInDoubles(lowering);
+  }
   const auto kind = op.kind == OpKind::kReduceMean ? xnn_reduce_mean : xnn_reduce_sum;
   lowering.define = [=, &op](Subgraph& subgraph) {
     Sizes axes;
@@ -55,13 +84,6 @@ void FloatSum(Lowering& lowering) {
 void Sum(Lowering& lowering) {
   if (lowering.graph.TypeOf(lowering.op.output) == DataType::kFloat) return FloatSum(lowering);
   Accumulate(lowering, 0, [](auto a, auto b) -> decltype(a) { return uint64_t(a) + uint64_t(b); });
-}
-
-void CheckSum(const Graph& graph, const Op& op) {
-  const size_t rank = graph.RankOf(op.inputs[0]).value_or(0);
-  if (rank > XNN_MAX_TENSOR_DIMS) {
-    Refuse("a tensor has ", rank, " axes, and XNNPACK sums over ", XNN_MAX_TENSOR_DIMS);
-  }
 }
 
 template <class Wins, Number (*kInitial)(DataType)>
@@ -82,8 +104,11 @@ void ArgExtreme(Lowering& lowering) {
           const auto* x =
               frame.At<decltype(zero)>(op.inputs[0]) + i / inner * extent * inner + i % inner;
           size_t best = 0;
-          for (size_t k = 1; k < extent; ++k)
-            best = Wins()(x[k * inner], x[best * inner]) ? k : best;
+          // The first NaN wins.
+          for (size_t k = 1; k < extent && x[best * inner] == x[best * inner]; ++k) {
+            const auto next = x[k * inner];
+            best = Wins()(next, x[best * inner]) || next != next ? k : best;
+          }
           frame.At<int64_t>(op.output)[i] = best;
         }
       });
@@ -95,9 +120,9 @@ const KernelRegistration kRegistration{
     {OpKind::kArgMax, kNumbers, ArgExtreme<std::greater<>>},
     {OpKind::kArgMin, kNumbers, ArgExtreme<std::less<>>},
     {OpKind::kReduceMax, kValues, Extreme<std::greater<>, Lowest>},
-    {OpKind::kReduceMean, DataType::kFloat, Sum, CheckSum},
+    {OpKind::kReduceMean, DataType::kFloat, Sum},
     {OpKind::kReduceMin, kValues, Extreme<std::less<>, Highest>},
-    {OpKind::kReduceSum, {DataType::kFloat, kIndices}, Sum, CheckSum},
+    {OpKind::kReduceSum, {DataType::kFloat, kIndices}, Sum},
 };
 
 }  // namespace

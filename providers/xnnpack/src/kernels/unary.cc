@@ -9,17 +9,12 @@
 namespace epforge::xnnpack {
 namespace {
 
-void Node(Lowering& lowering, xnn_unary_operator kind, xnn_unary_params params = {}) {
-  const Shape shape{lowering.graph.CountOf(lowering.op.output)};
-  lowering.define = [=, &op = lowering.op](Subgraph& subgraph) {
-    subgraph.Unary(kind, subgraph.Input(op.inputs[0], shape), subgraph.Output(op.output, shape),
-                   params);
-  };
-}
-
 template <xnn_unary_operator kKind>
 void Node(Lowering& lowering) {
-  Node(lowering, kKind);
+  const Shape shape{lowering.graph.CountOf(lowering.op.output)};
+  lowering.define = [=, &op = lowering.op](Subgraph& subgraph) {
+    subgraph.Unary(kKind, subgraph.Input(op.inputs[0], shape), subgraph.Output(op.output, shape));
+  };
 }
 
 using Stretch = std::function<void(const char* x, char* y, size_t count)>;
@@ -57,10 +52,11 @@ void MapNumbers(Lowering& lowering, Formula formula) {
   });
 }
 
-template <void (*VectorKernels::*kLoop)(const float*, float*, size_t)>
-void Vectorized(Lowering& lowering) {
-  Stretches(lowering, [loop = Vectors().*kLoop](const char* x, char* y, size_t count) {
-    loop(reinterpret_cast<const float*>(x), reinterpret_cast<float*>(y), count);
+template <auto kLoop, class... Floats>
+void Vectorized(Lowering& lowering, Floats... coefficients) {
+  Stretches(lowering, [=, loop = Vectors().activations.*kLoop](const char* x, char* y,
+                                                               size_t count) {
+    loop(reinterpret_cast<const float*>(x), reinterpret_cast<float*>(y), count, coefficients...);
   });
 }
 
@@ -76,12 +72,12 @@ T Negated(T x) {
 }
 
 void Abs(Lowering& lowering) {
-  if (IsFloat(lowering)) return Node(lowering, xnn_unary_abs);
+  if (IsFloat(lowering)) return Node<xnn_unary_abs>(lowering);
   MapNumbers(lowering, [](auto x) { return x > 0 ? x : Negated(x); });
 }
 
 void Neg(Lowering& lowering) {
-  if (IsFloat(lowering)) return Node(lowering, xnn_unary_negate);
+  if (IsFloat(lowering)) return Node<xnn_unary_negate>(lowering);
   MapNumbers(lowering, [](auto x) { return Negated(x); });
 }
 
@@ -95,11 +91,7 @@ void Clip(Lowering& lowering) {
   const DataType type = lowering.graph.TypeOf(op.output);
   const Number high = bounds.high.value_or(Highest(type));
   const Number low = std::min(bounds.low.value_or(Lowest(type)), high);
-  if (IsFloat(lowering) && low < high) {
-    xnn_unary_params params{};
-    params.clamp = {static_cast<float>(low), static_cast<float>(high)};
-    return Node(lowering, xnn_unary_clamp, params);
-  }
+  if (IsFloat(lowering)) return Vectorized<&Activations::clip>(lowering, float(low), float(high));
   WithType(type, [&](auto zero) {
     using T = decltype(zero);
     Map<T>(lowering,
@@ -108,20 +100,12 @@ void Clip(Lowering& lowering) {
 }
 
 void LeakyRelu(Lowering& lowering) {
-  xnn_unary_params params{};
-  params.leaky_relu.negative_slope = lowering.op.As<Coefficients>().alpha;
-  Node(lowering, xnn_unary_leaky_relu, params);
+  Vectorized<&Activations::leaky_relu>(lowering, lowering.op.As<Coefficients>().alpha);
 }
 
 void Elu(Lowering& lowering) {
   const Coefficients given = lowering.op.As<Coefficients>();
-  if (given.scale == 1 && given.alpha > 0 && std::isnormal(given.alpha)) {
-    xnn_unary_params params{};
-    params.elu.alpha = given.alpha;
-    return Node(lowering, xnn_unary_elu, params);
-  }
-  Map(lowering,
-      [given](float x) { return given.scale * (x > 0 ? x : given.alpha * std::expm1(x)); });
+  Vectorized<&Activations::elu>(lowering, given.alpha, given.scale);
 }
 
 float Reciprocal(float x) { return 1 / x; }
@@ -169,9 +153,9 @@ const KernelRegistration kRegistration{
     {OpKind::kErf, kFloat, Map<erff>},
     {OpKind::kExp, kFloat, Map<expf>},
     {OpKind::kFloor, kFloat, Node<xnn_unary_floor>},
-    {OpKind::kGelu, kFloat, Node<xnn_unary_gelu>},
-    {OpKind::kGeluTanh, kFloat, Vectorized<&VectorKernels::gelu_tanh>},
-    {OpKind::kHardSwish, kFloat, Node<xnn_unary_hardswish>},
+    {OpKind::kGelu, kFloat, Vectorized<&Activations::gelu>},
+    {OpKind::kGeluTanh, kFloat, Vectorized<&Activations::gelu_tanh>},
+    {OpKind::kHardSwish, kFloat, Vectorized<&Activations::hard_swish>},
     {OpKind::kLeakyRelu, kFloat, LeakyRelu},
     {OpKind::kLog, kFloat, Map<logf>},
     {OpKind::kMish, kFloat, Map<Mish>},
@@ -180,13 +164,13 @@ const KernelRegistration kRegistration{
     {OpKind::kReciprocal, kFloat, Map<Reciprocal>},
     {OpKind::kRelu, kNumbers, Clip},
     {OpKind::kRound, kFloat, Node<xnn_unary_bankers_rounding>},
-    {OpKind::kSigmoid, kFloat, Node<xnn_unary_sigmoid>},
+    {OpKind::kSigmoid, kFloat, Vectorized<&Activations::sigmoid>},
     {OpKind::kSign, kNumbers, Sign},
-    {OpKind::kSilu, kFloat, Vectorized<&VectorKernels::silu>},
+    {OpKind::kSilu, kFloat, Vectorized<&Activations::silu>},
     {OpKind::kSin, kFloat, Map<sinf>},
     {OpKind::kSoftplus, kFloat, Map<Softplus>},
     {OpKind::kSqrt, kFloat, Map<sqrtf>},
-    {OpKind::kTanh, kFloat, Node<xnn_unary_tanh>},
+    {OpKind::kTanh, kFloat, Vectorized<&Activations::tanh>},
 };
 
 }  // namespace

@@ -3,7 +3,10 @@
 #include <cmath>
 #include <utility>
 
+#include "layers/depthwise.h"
+#include "layers/dynamic.h"
 #include "layers/product.h"
+#include "layers/transposed.h"
 #include "layers/winograd.h"
 #include "passes/folding.h"
 #include "simd/kernels.h"
@@ -81,7 +84,7 @@ class PackedLayer final : public Layer {
     const bool is_product = !window || (kind_ == OpKind::kConv && window->groups == 1 &&
                                         depth_ == size_t(shape_[3]) && window->strides == ones &&
                                         window->pads_begin == zeros && window->pads_end == zeros);
-    // XNNPACK has other microkernels, and so another form, for fewer outputs than a panel.
+    // On Arm, XNNPACK has other microkernels, and so another form, for fewer outputs than a panel.
     takes_residual_ = floats && is_product && !packed_.needs_original &&
                       outputs_ >= Product(depth_, outputs_).panel();
   }
@@ -92,6 +95,9 @@ class PackedLayer final : public Layer {
     const Op& op = lowering.op;
     const int64_t rows = lowering.graph.CountOf(op.output) / outputs_;
     if (op.epilogue.residual) return LowerWithResidual(lowering, rows);
+    if (arithmetic_ == Arithmetic::kDynamic) {
+      return LowerDynamicProduct(lowering, packed_.bytes.data(), depth_, outputs_);
+    }
     const bool is_matrix = shape_.size() == 2;
     const Shape input =
         is_matrix ? Shape{rows, shape_[!transposed_]} : PlanarImage(lowering.InputShape());
@@ -249,7 +255,12 @@ bool IsLayer(const Graph& graph, const Op& op) {
 std::unique_ptr<Layer> CreateLayer(const Graph& graph, const Op& op, const void* weight,
                                    const void* bias, bool winograd) {
   const LayerWeights weights(graph, op, weight, bias);
-  std::unique_ptr<Layer> layer = winograd ? CreateWinogradLayer(graph, op, weights) : nullptr;
+  std::unique_ptr<Layer> layer;
+  if (ArithmeticOf(op, weights) == Arithmetic::kFloat) {
+    layer = CreateDepthwiseLayer(op, weights);
+    if (!layer) layer = CreatePlainTransposedLayer(op, weights);
+    if (!layer && winograd) layer = CreateWinogradLayer(graph, op, weights);
+  }
   return layer ? std::move(layer) : std::make_unique<PackedLayer>(graph, op, weights);
 }
 

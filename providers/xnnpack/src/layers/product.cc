@@ -37,16 +37,14 @@ void Product::PackTransposed(const float* weights, void* packed) const {
 }
 
 void Product::Multiply(Tile tile, const float* input, const void* packed, float* output) const {
-  const auto* kernels = config_.minmax.gemm + std::min(tile.rows, tile_rows()) - 1;
-  while (!kernels->function[XNN_UARCH_DEFAULT]) ++kernels;
+  const auto kernel = MicrokernelFor(config_.minmax.gemm, std::min(tile.rows, tile_rows()));
   xnn_f32_minmax_params bounds;
   config_.init.f32(&bounds, -INFINITY, INFINITY);
   const size_t columns = layout_.count;
-  kernels->function[XNN_UARCH_DEFAULT](tile.rows, tile.columns, depth_ * sizeof(float),
-                                       input + tile.row * depth_, depth_ * sizeof(float),
-                                       Columns(packed).At(tile.column),
-                                       output + tile.row * columns + tile.column,
-                                       columns * sizeof(float), panel() * sizeof(float), &bounds);
+  kernel(tile.rows, tile.columns, depth_ * sizeof(float), input + tile.row * depth_,
+         depth_ * sizeof(float), Columns(packed).At(tile.column),
+         output + tile.row * columns + tile.column, columns * sizeof(float),
+         panel() * sizeof(float), &bounds);
 }
 
 }  // namespace epforge::xnnpack

@@ -7,6 +7,13 @@ struct xnn_gemm_config;
 
 namespace epforge::xnnpack {
 
+// The smallest in one of XNNPACK's tables that takes this many rows.
+template <class Entry>
+auto MicrokernelFor(const Entry* table, size_t rows) {
+  for (table += rows - 1; !table->function[0];) ++table;
+  return table->function[0];
+}
+
 // Rows of `depth` elements, times weights that have `columns` columns.
 class Product {
  public:

@@ -1,5 +1,6 @@
 #include "layers/weights.h"
 
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -59,6 +60,12 @@ bool LayerWeights::AreSymmetric() const {
     if (zero_point != middle) return false;
   }
   return !std::memchr(data_, middle ^ 0x80, ElementCount(shape_));
+}
+
+bool LayerWeights::AreFinite() const {
+  if (quantization_) return true;
+  const auto* first = static_cast<const float*>(data_);
+  return std::all_of(first, first + ElementCount(shape_), [](float x) { return std::isfinite(x); });
 }
 
 template <class T>
@@ -130,6 +137,11 @@ std::vector<double> LayerWeights::Bias() const {
     result[i] = beta * value;
   }
   return result;
+}
+
+std::vector<float> LayerWeights::FloatBias() const {
+  const std::vector<double> bias = Bias();
+  return {bias.begin(), bias.end()};
 }
 
 Window Planar(Window window) {

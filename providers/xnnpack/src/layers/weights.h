@@ -20,12 +20,14 @@ class LayerWeights {
 
   // Whether XNNPACK's integer kernels take them: int8 from -127 to 127, scaled for each output.
   bool AreSymmetric() const;
+  bool AreFinite() const;
   // These two point into `storage`, unless the original will do.
   const float* Floats(Bytes& storage) const;
   const int8_t* Integers(Bytes& storage) const;
   // One for each output.
   std::vector<float> Scales() const;
   std::vector<double> Bias() const;
+  std::vector<float> FloatBias() const;
 
  private:
   template <class T>

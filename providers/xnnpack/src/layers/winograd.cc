@@ -3,6 +3,8 @@
 
 #include "layers/winograd.h"
 
+#include <cmath>
+
 #include "layers/product.h"
 #include "simd/kernels.h"
 #include "x86/microkernels.h"
@@ -16,7 +18,6 @@ static_assert(kMinChannels >= kMinWinogradChannels);
 constexpr size_t kMinTiles = 9;
 // With fewer, the last ones would leave threads idle.
 constexpr size_t kMinBlocksPerThread = 4;
-constexpr size_t kMaxPlanes = 36;
 constexpr size_t kFloatsPerLine = 16;
 
 // One convolution with its shapes.
@@ -29,58 +30,73 @@ struct Geometry {
   // Whether the threads share each block, instead of taking whole ones.
   bool shared;
   size_t input_stride, output_stride;
+  // A block's scratch memory has the planes of its inputs and of its outputs, then its tiles.
+  size_t block_bytes;
 };
 
 struct TileOrigin {
   size_t image, row, column;
 };
 
+// The transforms' rounding grows with the depth of the planes' sums. This keeps it within
+// `kTolerance` of the magnitudes of an output's own terms. The factor is from measurements.
+float LeastShare(size_t inputs) {
+  constexpr float kTolerance = 2e-5f;
+  return 1.8f * 0x1p-24f * (2 + std::sqrt(static_cast<float>(inputs))) / kTolerance;
+}
+
 class WinogradLayer final : public Layer {
  public:
-  WinogradLayer(const WinogradTransforms& transforms, const LayerWeights& weights)
+  WinogradLayer(const WinogradTransforms& transforms, const LayerWeights& weights, Bytes taps)
       : transforms_(transforms),
         span_(transforms.tile + 2),
-        planes_(span_ * span_),
+        planes_(span_ * span_ + 1),
         inputs_(weights.shape()[3]),
         outputs_(weights.outputs()),
         product_(inputs_, outputs_),
         packed_(planes_ * product_.packed_bytes()),
-        zeros_(inputs_) {
-    const std::vector<double> bias = weights.Bias();
-    bias_.assign(bias.begin(), bias.end());
-    Bytes storage;
-    const float* taps = weights.Floats(storage);
+        taps_(std::move(taps)),
+        zeros_(inputs_),
+        bias_(weights.FloatBias()),
+        input_scales_(inputs_),
+        output_scales_(outputs_) {
     const size_t stride = PlaneStride(product_.panel() * inputs_);
-    std::vector<float> panel(planes_ * stride);
+    std::vector<float> panel((planes_ + 1) * stride);
     for (size_t first = 0; first < outputs_; first += product_.panel()) {
       const size_t count = std::min(product_.panel(), outputs_ - first);
       for (size_t i = 0; i < count; ++i) {
-        transforms_.weights(taps + (first + i) * 9 * inputs_, inputs_, &panel[i * inputs_], stride);
+        transforms_.weights(taps_.data<float>() + (first + i) * 9 * inputs_, inputs_,
+                            &panel[i * inputs_], stride);
+        TakeScales(first + i, &panel[planes_ * stride + i * inputs_]);
       }
       for (size_t plane = 0; plane < planes_; ++plane) {
         product_.Pack(&panel[plane * stride], first, count, PackedPlane(plane));
       }
     }
+    filters_ = {inputs_,
+                outputs_,
+                taps_.data<float>(),
+                bias_.data(),
+                input_scales_.data(),
+                output_scales_.data(),
+                LeastShare(inputs_)};
   }
 
   bool TakesResidual() const override { return true; }
 
   void Lower(Lowering& lowering) const override {
     const Geometry geometry = Measure(lowering);
-    const size_t block_floats = planes_ * (geometry.input_stride + geometry.output_stride);
-    const size_t at_once = geometry.shared ? 1 : lowering.threads;
-    lowering.scratch_bytes = at_once * block_floats * sizeof(float);
+    lowering.scratch_bytes = (geometry.shared ? 1 : lowering.threads) * geometry.block_bytes;
     lowering.run = [=, &op = lowering.op](const Frame& frame) {
-      float* scratch = reinterpret_cast<float*>(frame.scratch);
       if (geometry.shared) {
         for (size_t block = 0; block < geometry.blocks; ++block) {
-          RunBlock(frame, op, geometry, block, scratch, frame.threads);
+          RunBlock(frame, op, geometry, block, frame.scratch, frame.threads);
         }
         return;
       }
       frame.threads.For(geometry.blocks, [&](size_t block, size_t thread) {
         Threads alone(1);
-        RunBlock(frame, op, geometry, block, scratch + thread * block_floats, alone);
+        RunBlock(frame, op, geometry, block, frame.scratch + thread * geometry.block_bytes, alone);
       });
     };
   }
@@ -92,6 +108,16 @@ class WinogradLayer final : public Layer {
   }
 
   char* PackedPlane(size_t plane) const { return packed_.data() + plane * product_.packed_bytes(); }
+
+  // `largest` has the magnitude of the output's largest tap in each input channel.
+  void TakeScales(size_t output, const float* largest) {
+    const auto raised = [](float x) { return x > 0 ? std::max(x, kLeastWinogradScale) : 0; };
+    const float scale = raised(*std::max_element(largest, largest + inputs_));
+    output_scales_[output] = scale;
+    for (size_t c = 0; scale > 0 && c < inputs_; ++c) {
+      input_scales_[c] = std::max(input_scales_[c], raised(largest[c]) / scale);
+    }
+  }
 
   Geometry Measure(const Lowering& lowering) const {
     const Sizes input = SizesOf(lowering.InputShape());
@@ -115,6 +141,8 @@ class WinogradLayer final : public Layer {
     const size_t most = CeilDivide(RowTiles(g), g.blocks) * product_.tile_rows();
     g.input_stride = PlaneStride(most * inputs_);
     g.output_stride = PlaneStride(most * outputs_);
+    g.block_bytes = planes_ * (g.input_stride + g.output_stride) * sizeof(float) +
+                    RoundUp(most * sizeof(WinogradTile), kFloatsPerLine * sizeof(float));
     return g;
   }
 
@@ -130,15 +158,17 @@ class WinogradLayer final : public Layer {
             tile % g.tiles_across * transforms_.tile};
   }
 
-  void RunBlock(const Frame& frame, const Op& op, const Geometry& g, size_t block, float* inputs,
+  void RunBlock(const Frame& frame, const Op& op, const Geometry& g, size_t block, char* scratch,
                 Threads& threads) const {
     const size_t first = BlockStart(g, block);
     const size_t count = BlockStart(g, block + 1) - first;
+    float* inputs = reinterpret_cast<float*>(scratch);
     float* outputs = inputs + planes_ * g.input_stride;
+    auto* tiles = reinterpret_cast<WinogradTile*>(outputs + planes_ * g.output_stride);
 
     threads.For(count, [&](size_t i, size_t) {
-      TransformInput(frame.At<float>(op.inputs[0]), g, OriginOf(g, first + i),
-                     inputs + i * inputs_);
+      Locate(frame.At<float>(op.inputs[0]), g, OriginOf(g, first + i), tiles[i]);
+      transforms_.input(filters_, tiles[i], inputs + i * inputs_, g.input_stride);
     });
     const Tiling tiling(count, product_.tile_rows(), product_.Columns(packed_.data()),
                         threads.count() > planes_ / 4 ? 2 : 1);
@@ -153,26 +183,25 @@ class WinogradLayer final : public Layer {
           plane, planes_);
     });
     threads.For(count, [&](size_t i, size_t) {
-      transforms_.output(outputs + i * outputs_, g.output_stride, outputs_,
+      transforms_.output(filters_, tiles[i], outputs + i * outputs_, g.output_stride,
                          Destination(frame, op, g, OriginOf(g, first + i)));
     });
   }
 
-  void TransformInput(const float* images, const Geometry& g, TileOrigin tile,
-                      float* planes) const {
-    const float* pixels[kMaxPlanes];
+  void Locate(const float* images, const Geometry& g, TileOrigin origin, WinogradTile& tile) const {
     for (size_t i = 0; i < span_; ++i) {
       for (size_t j = 0; j < span_; ++j) {
         // In the padding before the image, these wrap around.
-        const size_t row = tile.row + i - g.top;
-        const size_t column = tile.column + j - g.left;
-        pixels[i * span_ + j] =
+        const size_t row = origin.row + i - g.top;
+        const size_t column = origin.column + j - g.left;
+        tile.pixels[i * span_ + j] =
             row < g.height && column < g.width
-                ? images + ((tile.image * g.height + row) * g.width + column) * inputs_
+                ? images + ((origin.image * g.height + row) * g.width + column) * inputs_
                 : zeros_.data();
       }
     }
-    transforms_.input(pixels, inputs_, planes, g.input_stride);
+    tile.rows = std::min(transforms_.tile, g.output_height - origin.row);
+    tile.columns = std::min(transforms_.tile, g.output_width - origin.column);
   }
 
   WinogradOutput Destination(const Frame& frame, const Op& op, const Geometry& g,
@@ -181,12 +210,7 @@ class WinogradLayer final : public Layer {
         ((tile.image * g.output_height + tile.row) * g.output_width + tile.column) * outputs_;
     return {frame.At<float>(op.output) + offset,
             op.epilogue.residual ? frame.At<float>(op.inputs.back()) + offset : nullptr,
-            g.output_width * outputs_,
-            g.output_height - tile.row,
-            g.output_width - tile.column,
-            bias_.data(),
-            op.epilogue.low,
-            op.epilogue.high};
+            g.output_width * outputs_, op.epilogue.low, op.epilogue.high};
   }
 
   const WinogradTransforms& transforms_;
@@ -196,9 +220,38 @@ class WinogradLayer final : public Layer {
   const size_t outputs_;
   const Product product_;
   const Bytes packed_;
+  // The transformed weights are rounded, so they cannot serve the outputs that are summed directly.
+  const Bytes taps_;
   const std::vector<float> zeros_;
-  std::vector<float> bias_;
+  const std::vector<float> bias_;
+  std::vector<float> input_scales_;
+  std::vector<float> output_scales_;
+  WinogradFilters filters_;
 };
+
+// Filters that are pruned, or that have few taps as a shift has, would mostly be summed directly.
+// This looks at a sample, because it only decides the speed.
+bool HasFullFilters(const LayerWeights& weights, const float* taps) {
+  constexpr size_t kSample = 32;
+  const size_t inputs = weights.shape()[3];
+  size_t thin = 0;
+  for (size_t i = 0; i < kSample; ++i) {
+    const float* filter = taps + weights.outputs() * i / kSample * 9 * inputs;
+    double smallest = 0;
+    double all = 0;
+    for (size_t c = 0; c < inputs; ++c) {
+      float least = INFINITY;
+      for (size_t tap = 0; tap < 9; ++tap) {
+        least = std::min(least, std::fabs(filter[tap * inputs + c]));
+        all += std::fabs(filter[tap * inputs + c]);
+      }
+      smallest += least;
+    }
+    // Among trained or random weights, the smallest of nine is about a sixth of their mean.
+    thin += smallest < all / 9 / 24;
+  }
+  return thin <= kSample / 8;
+}
 
 // Larger tiles save more multiplications, but have larger weights, and a small image spends its
 // time on reading those.
@@ -228,14 +281,20 @@ const WinogradTransforms* ChooseTransforms(const Graph& graph, const Op& op) {
 
 bool PrefersWinogradToIntegers(const Graph& graph, const Op& op) {
   // Without an instruction for dot products, integers are not twice as fast as floats.
-  return x86::HasSlowIntegers() && ChooseTransforms(graph, op) == &Vectors().winograd4;
+  if (!x86::HasSlowIntegers() || ChooseTransforms(graph, op) != &Vectors().winograd4) return false;
+  const LayerWeights weights(graph, op, graph.ContentOf(op.inputs[1]), nullptr);
+  Bytes storage;
+  return HasFullFilters(weights, weights.Floats(storage));
 }
 
 std::unique_ptr<Layer> CreateWinogradLayer(const Graph& graph, const Op& op,
                                            const LayerWeights& weights) {
-  if (op.quantized && op.quantized->output) return nullptr;
   const WinogradTransforms* transforms = ChooseTransforms(graph, op);
-  return transforms ? std::make_unique<WinogradLayer>(*transforms, weights) : nullptr;
+  if (!transforms) return nullptr;
+  // These weights have to be reordered, so they are always in the storage.
+  Bytes taps;
+  if (!HasFullFilters(weights, weights.Floats(taps))) return nullptr;
+  return std::make_unique<WinogradLayer>(*transforms, weights, std::move(taps));
 }
 
 }  // namespace epforge::xnnpack

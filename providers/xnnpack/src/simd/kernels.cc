@@ -1,19 +1,11 @@
 // Plain loops here are written so that the compiler vectorises them.
 
+#include "simd/activations.h"
+#include "simd/windows.h"
 #include "simd/winograd.h"
 
 namespace epforge::xnnpack {
 namespace {
-
-// Adding this leaves a small number, rounded to even, in the low bits.
-constexpr float kRounder = 0x1.8p23f;
-
-template <class To, class From>
-To BitsAs(From from) {
-  To to;
-  std::memcpy(&to, &from, sizeof to);
-  return to;
-}
 
 void AddClamp(const float* a, const float* b, float* y, size_t count, float low, float high) {
   size_t i = 0;
@@ -36,62 +28,108 @@ float Mean(const float* x, size_t count, const Term& term) {
       sums[0] += term(Load(x + i));
       sums[1] += term(Load(x + i + kLanes));
     }
-    total += Fold(sums[0] + sums[1], [](Vector a, Vector b) { return a + b; });
+    total += SumOf(sums[0] + sums[1]);
   }
   for (; i < count; ++i) total += term(x[i]);
   return total / count;
+}
+
+// For a row whose sums or squares leave the range of floats.
+void LayerNormInDoubles(const float* x, const float* scale, const float* bias, float* y,
+                        size_t count, float epsilon) {
+  double mean = 0;
+  for (size_t i = 0; i < count; ++i) mean += x[i];
+  mean /= count;
+  double squares = 0;
+  for (size_t i = 0; i < count; ++i) squares += (x[i] - mean) * (x[i] - mean);
+  const double factor = 1 / __builtin_sqrt(squares / count + epsilon);
+  for (size_t i = 0; i < count; ++i) {
+    y[i] = (x[i] - mean) * factor * (scale ? scale[i] : 1) + (bias ? bias[i] : 0);
+  }
 }
 
 void LayerNorm(const float* x, const float* scale, const float* bias, float* y, size_t count,
                float epsilon) {
   const float mean = Mean(x, count, [](auto value) { return value; });
   const float variance =
-      Mean(x, count, [=](auto value) { return (value - mean) * (value - mean); });
-  const float factor = 1 / __builtin_sqrtf(variance + epsilon);
+      Mean(x, count, [=](auto value) { return (value - mean) * (value - mean); }) + epsilon;
+  // The rounding of a mean that is large beside the deviations would show in them.
+  const bool suits = variance > 0x1p-100f && variance < 0x1p100f && mean * mean < 256 * variance;
+  if (!suits) return LayerNormInDoubles(x, scale, bias, y, count, epsilon);
+  const float factor = 1 / __builtin_sqrtf(variance);
   for (size_t i = 0; i < count; ++i) {
     y[i] = (x[i] - mean) * factor * (scale ? scale[i] : 1) + (bias ? bias[i] : 0);
   }
 }
 
-// As 2^n e^r, for a small r. It stays finite.
-inline float Exp(float x) {
-  const float t = Clamp(x, -87.0f, 88.0f);
-  const float shifted = t * 1.44269504f + kRounder;
-  const float n = shifted - kRounder;
-  const float r = t - n * 0.693145752f - n * 1.42860677e-6f;
-  const float tail = 1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720)));
-  const float power = BitsAs<float>((BitsAs<uint32_t>(shifted) + 127) << 23);
-  return x < -87 ? 0 : (1 + r * (1 + r * (0.5f + r * tail))) * power;
-}
-
-inline float Logistic(float x) { return x < -88 ? 0 : 1 / (1 + Exp(-x)); }
-
-float Greatest(const float* x, size_t count) {
-  Vector lanes = Splat(x[0]);
-  size_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) lanes = Load(x + i) > lanes ? Load(x + i) : lanes;
-  float most = Fold(lanes, [](Vector a, Vector b) { return b > a ? b : a; });
-  for (; i < count; ++i) most = x[i] > most ? x[i] : most;
-  return most;
-}
-
-void Softmax(float* x, size_t count, float scale, const float* bias) {
-  for (size_t i = 0; i < count; ++i) x[i] = x[i] * scale + (bias ? bias[i] : 0);
-  const float most = Greatest(x, count);
-  for (size_t i = 0; i < count; ++i) x[i] = Exp(x[i] - most);
-  const float factor = 1 / (Mean(x, count, [](auto value) { return value; }) * count);
-  for (size_t i = 0; i < count; ++i) x[i] *= factor;
-}
-
-void Silu(const float* x, float* y, size_t count) {
-  for (size_t i = 0; i < count; ++i) y[i] = x[i] * Logistic(x[i]);
-}
-
-// (1 + tanh(u)) / 2 is the logistic function of 2u.
-void GeluTanh(const float* x, float* y, size_t count) {
-  for (size_t i = 0; i < count; ++i) {
-    y[i] = x[i] * Logistic(1.59576912f * x[i] * (1 + 0.044715f * x[i] * x[i]));
+// `pick` is `Min` or `Max`. A NaN may be ignored.
+template <class Pick>
+float Extreme(const float* x, size_t count, float start, const Pick& pick) {
+  if (count < kLanes) {
+    for (size_t i = 0; i < count; ++i) start = pick(start, x[i]);
+    return start;
   }
+  Vector lanes[2] = {Splat(start), Load(x + count - kLanes)};
+  size_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    lanes[0] = pick(lanes[0], Load(x + i));
+    lanes[1] = pick(lanes[1], Load(x + i + kLanes));
+  }
+  if (i + kLanes <= count) lanes[0] = pick(lanes[0], Load(x + i));
+  return Fold(pick(lanes[0], lanes[1]), pick);
+}
+
+constexpr auto kLess = [](auto a, auto b) { return Min(a, b); };
+constexpr auto kGreater = [](auto a, auto b) { return Max(a, b); };
+
+// A NaN reaches every result through the sum.
+[[gnu::flatten]] void Softmax(const float* x, float* y, size_t count, float scale,
+                              const float* bias) {
+  if (scale != 1 || bias) {
+    for (size_t i = 0; i < count; ++i) y[i] = x[i] * scale + (bias ? bias[i] : 0);
+    x = y;
+  }
+  const float most = Extreme(x, count, x[0], kGreater);
+  for (size_t i = 0; i < count; ++i) y[i] = Exp(x[i] - most);
+  const float factor = 1 / (Mean(y, count, [](auto value) { return value; }) * count);
+  for (size_t i = 0; i < count; ++i) y[i] *= factor;
+}
+
+[[gnu::flatten]] void SoftmaxColumns(const float* x, float* y, size_t rows, size_t columns,
+                                     size_t stride) {
+  const auto each = [&](const auto& body) {
+    for (size_t row = 0; row < rows; ++row) {
+      for (size_t i = 0; i < columns; ++i) body(i, row * stride + i);
+    }
+  };
+  float most[kSoftmaxColumns];
+  double sums[kSoftmaxColumns] = {};
+  float factors[kSoftmaxColumns];
+  for (size_t i = 0; i < columns; ++i) most[i] = x[i];
+  each([&](size_t i, size_t at) { most[i] = Max(most[i], x[at]); });
+  each([&](size_t i, size_t at) { sums[i] += y[at] = Exp(x[at] - most[i]); });
+  for (size_t i = 0; i < columns; ++i) factors[i] = 1 / static_cast<float>(sums[i]);
+  each([&](size_t i, size_t at) { y[at] *= factors[i]; });
+}
+
+RowQuantization QuantizeRow(const float* x, int8_t* y, size_t count) {
+  int32_t magnitude = 0;
+  for (size_t i = 0; i < count; ++i) magnitude = Max(magnitude, BitsAs<int32_t>(x[i]) & INT32_MAX);
+  if (!__builtin_isfinite(BitsAs<float>(magnitude))) {
+    std::memset(y, 0, count);
+    return {__builtin_nanf(""), 0};
+  }
+  const float least = Extreme(x, count, 0, kLess);
+  const double range = double{Extreme(x, count, 0, kGreater)} - least;
+  // The reciprocal of a smaller scale would overflow.
+  const float scale = Max<float>(range / 255, __FLT_MIN__);
+  const float factor = 1 / scale;
+  const float zero_point = (kRounder - least * factor) - (kRounder + 128);
+  const float offset = kRounder + zero_point;
+  for (size_t i = 0; i < count; ++i) {
+    y[i] = BitsAs<int32_t>(Clamp(x[i] * factor + offset, kRounder - 128, kRounder + 127));
+  }
+  return {scale, static_cast<int32_t>(zero_point)};
 }
 
 // It divides, as ONNX does. XNNPACK multiplies by the reciprocal, which moves ties.
@@ -112,8 +150,8 @@ void Dequantize(const uint8_t* x, float* y, size_t count, float scale, int zero_
 
 }  // namespace
 
-const VectorKernels EPFORGE_VECTOR_KERNELS{kTransforms<F2>, kTransforms<F4>, AddClamp,
-                                           LayerNorm,       Softmax,         Silu,
-                                           GeluTanh,        Quantize,        Dequantize};
+const VectorKernels EPFORGE_VECTOR_KERNELS{
+    kTransforms<F2>, kTransforms<F4>, kActivations,   MaxPool,     AveragePool, Depthwise, AddClamp,
+    LayerNorm,       Softmax,         SoftmaxColumns, QuantizeRow, Quantize,    Dequantize};
 
 }  // namespace epforge::xnnpack

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <utility>
 
@@ -12,13 +13,22 @@ namespace {
 
 #if defined(__AVX512F__)
 constexpr size_t kLanes = 16;
-#elif defined(__AVX2__)
+#elif defined(__AVX__)
 constexpr size_t kLanes = 8;
 #else
 constexpr size_t kLanes = 4;
 #endif
 
 using Vector = float __attribute__((vector_size(kLanes * sizeof(float))));
+// What a comparison of vectors gives, and a vector's bits.
+using Bits = int32_t __attribute__((vector_size(sizeof(Vector))));
+
+template <class To, class From>
+To BitsAs(From from) {
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
 
 // From a pointer to float, GCC 9 would copy the vector through the stack.
 inline Vector Load(const void* from) {
@@ -31,11 +41,23 @@ inline void Store(float* to, Vector vector) { std::memcpy(to, &vector, sizeof ve
 
 inline Vector Splat(float value) { return value - Vector{}; }
 
+inline Vector Abs(Vector x) { return BitsAs<Vector>(BitsAs<Bits>(x) & INT32_MAX); }
+
+// These two ignore a NaN in `b`.
+template <class T>
+T Min(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+T Max(T a, T b) {
+  return b > a ? b : a;
+}
+
 // NaN stays NaN.
 template <class T>
 T Clamp(T x, T low, T high) {
-  x = low > x ? low : x;
-  return high < x ? high : x;
+  return Min(Max(x, low), high);
 }
 
 template <size_t kDistance, size_t... kEach>
@@ -52,6 +74,21 @@ template <size_t kHalf = kLanes / 2, class Combine>
     const Vector partners = SwapLanes<kHalf>(lanes, std::make_index_sequence<kLanes>{});
     return Fold<kHalf / 2>(combine(lanes, partners), combine);
   }
+}
+
+inline float SumOf(Vector lanes) {
+  return Fold(lanes, [](Vector a, Vector b) { return a + b; });
+}
+
+inline float GreatestOf(Vector lanes) {
+  return Fold(lanes, [](Vector a, Vector b) { return Max(a, b); });
+}
+
+inline bool AllOf(Bits tests) {
+  const auto both = [](Vector a, Vector b) {
+    return BitsAs<Vector>(BitsAs<Bits>(a) & BitsAs<Bits>(b));
+  };
+  return BitsAs<int32_t>(Fold(BitsAs<Vector>(tests), both));
 }
 
 // Visits at least `kLanes` elements. The last vector may overlap the one before it.

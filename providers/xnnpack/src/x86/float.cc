@@ -1,5 +1,5 @@
-// Compiled for AVX2 and for AVX-512. A panel is 16 biases, then 16 weights for each step of the
-// depth.
+// Compiled for SSE2, AVX, AVX2 and AVX-512. A panel is 16 biases, then 16 weights for each step of
+// the depth.
 
 #include "x86/rows.h"
 #include "xnnpack/microparams.h"
@@ -19,13 +19,14 @@ struct Product {
   bool clamps;
 };
 
-// The next `kWidth` vectors of columns: halves of a panel with AVX2, and panels with AVX-512.
+// The next `kWidth` vectors of columns: panels with AVX-512, and otherwise parts of one.
 // `locate` takes a tap and a row.
 template <size_t kCount, size_t kWidth, class Locate>
 [[gnu::always_inline]] inline void MultiplyTile(const Product& p, const Locate& locate,
                                                 const float*& w, char* output, size_t columns,
                                                 Prefetcher& prefetcher) {
-  const size_t spacing = kLanes < kPanel ? kLanes : (1 + p.taps * p.depth) * kPanel;
+  const size_t panel_floats = (1 + p.taps * p.depth) * kPanel;
+  const size_t spacing = kLanes < kPanel ? kLanes : panel_floats;
   // Eight sums hide the latency of an FMA, so where there are fewer, each is split.
   constexpr size_t kSums = kCount * kWidth;
   constexpr size_t kWays = kSums <= 2 ? 4 : kSums < 8 ? 2 : 1;
@@ -59,6 +60,10 @@ template <size_t kCount, size_t kWidth, class Locate>
     while (++k < p.depth);
   } while (Locate::kHasTaps && ++tap < p.taps);
   if (kLanes == kPanel) w += (kWidth - 1) * spacing;
+  // With SSE2 a tile is half a panel, and the second half starts beside the first.
+  if constexpr (kTileColumns < kPanel) {
+    w -= (p.columns - columns) % kPanel == 0 ? panel_floats - kTileColumns : kTileColumns;
+  }
 
   Vector* const result = sums[0];
 #pragma GCC unroll 24
@@ -177,6 +182,6 @@ void FloatIndirectGemm(size_t rows, size_t columns, size_t depth, size_t pointer
 }  // namespace
 
 const FloatMicrokernels EPFORGE_FLOAT_MICROKERNELS{FloatGemm, FloatIndirectGemm,
-                                                   kTileColumns / kPanel};
+                                                   (kTileColumns + kPanel - 1) / kPanel};
 
 }  // namespace epforge::xnnpack::x86

@@ -29,7 +29,12 @@ void Install(const FloatMicrokernels& kernels) {
   config.minmax.gemm[kFloatRows - 1].function[0] = kernels.gemm;
   config.minmax.igemm[kFloatRows - 1].function[0] = kernels.indirect_gemm;
   config.pack_gemm_goi =
-      reinterpret_cast<xnn_packw_gemm_goi_ukernel_fn>(xnn_x32_packw_gemm_goi_ukernel_x16__avx_u4);
+      cpuinfo_has_x86_avx()
+          ? reinterpret_cast<xnn_packw_gemm_goi_ukernel_fn>(
+                xnn_x32_packw_gemm_goi_ukernel_x16__avx_u4)
+          : reinterpret_cast<xnn_packw_gemm_goi_ukernel_fn>(xnn_pack_f32_gemm_goi_w);
+  // Without a microkernel for few columns, XNNPACK takes the general one.
+  Emptied(xnn_init_f32_gemm_nr2_config(), kFloatRows, 0);
 }
 
 void Install(const IntegerMicrokernels& kernels) {
@@ -53,11 +58,12 @@ void Install(const IntegerMicrokernels& kernels) {
 
 const FloatMicrokernels* Floats() {
   if (&Vectors() == &kAvx512Kernels) return &kAvx512Floats;
-  return &Vectors() == &kAvx2Kernels ? &kAvx2Floats : nullptr;
+  if (&Vectors() == &kAvx2Kernels) return &kAvx2Floats;
+  return cpuinfo_has_x86_avx() ? &kAvxFloats : &kSse2Floats;
 }
 
 const IntegerMicrokernels* Integers() {
-  if (!Floats()) return nullptr;
+  if (&Vectors() == &kBaselineKernels) return nullptr;
   if (Floats() == &kAvx2Floats) return cpuinfo_has_x86_avxvnni() ? nullptr : &kAvx2Integers;
   const xnn_hardware_config& hardware = *xnn_init_hardware_config();
   const bool has_amx = XNN_ENABLE_AVX512AMX && hardware.use_x86_avx512amx;
@@ -67,7 +73,7 @@ const IntegerMicrokernels* Integers() {
 bool HasSlowIntegers() { return Integers() == &kAvx2Integers; }
 
 void InstallMicrokernels() {
-  if (Floats()) Install(*Floats());
+  Install(*Floats());
   if (Integers()) Install(*Integers());
 }
 #else

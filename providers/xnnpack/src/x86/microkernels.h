@@ -1,6 +1,7 @@
 // Matrix microkernels for x86. They have XNNPACK's signatures, read what XNNPACK packs, and take
 // the place of its own in its tables. Those do not prefetch the next weights. With AVX2's sixteen
-// registers, GCC also keeps some of their sums in memory, which halves their speed.
+// registers, GCC also keeps some of their sums in memory, which halves their speed. And those for
+// SSE, which also serve all products with few columns, clamp a NaN to their lower bound.
 #pragma once
 
 #include <cstddef>
@@ -52,7 +53,7 @@ struct IntegerMicrokernels {
   size_t columns_per_copy;
 };
 
-extern const FloatMicrokernels kAvx2Floats, kAvx512Floats;
+extern const FloatMicrokernels kSse2Floats, kAvxFloats, kAvx2Floats, kAvx512Floats;
 extern const IntegerMicrokernels kAvx2Integers, kVnniIntegers;
 PanelAdapter AdaptPanelsToAvx2, AdaptPanelsToVnni;
 

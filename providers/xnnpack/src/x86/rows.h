@@ -71,9 +71,11 @@ inline void StoreFloats(float* to, Vector vector, size_t columns = kLanes) {
   if (__builtin_expect(columns >= kLanes, true)) return Store(to, vector);
 #ifdef __AVX512F__
   _mm512_mask_storeu_ps(to, (1u << columns) - 1, vector);
+#elif defined(__AVX__)
+  const Bits lanes{0, 1, 2, 3, 4, 5, 6, 7};
+  _mm256_maskstore_ps(to, BitsAs<__m256i>(lanes < static_cast<int32_t>(columns)), vector);
 #else
-  const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-  _mm256_maskstore_ps(to, _mm256_cmpgt_epi32(_mm256_set1_epi32(columns), lanes), vector);
+  for (size_t i = 0; i < columns; ++i) to[i] = vector[i];
 #endif
 }
 
@@ -82,8 +84,10 @@ inline Vector Clamp(Vector x, const float* low, const float* high) {
 #ifdef __AVX512F__
   // GCC 12 warns about its own header in the forms without a mask.
   return _mm512_maskz_min_ps(-1, Splat(*high), _mm512_maskz_max_ps(-1, Splat(*low), x));
-#else
+#elif defined(__AVX__)
   return _mm256_min_ps(_mm256_broadcast_ss(high), _mm256_max_ps(_mm256_broadcast_ss(low), x));
+#else
+  return _mm_min_ps(Splat(*high), _mm_max_ps(Splat(*low), x));
 #endif
 }
 

@@ -1,0 +1,92 @@
+// Only for kernels.cc. XNNPACK's versions of these turn a NaN into a number with some instruction
+// sets, or go wrong far from zero.
+#pragma once
+
+#include "simd/kernels.h"
+#include "simd/vector.h"
+
+namespace epforge::xnnpack {
+namespace {
+
+// Adding this leaves a small number, rounded to even, in the low bits.
+constexpr float kRounder = 0x1.8p23f;
+
+// e^x as `power * (1 + rest)`, where `power` is one of 2. Both stay finite.
+struct Exponential {
+  float power;
+  float rest;
+
+  explicit Exponential(float x) {
+    const float t = Clamp(x, -87.0f, 88.0f);
+    const float shifted = t * 1.44269504f + kRounder;
+    const float n = shifted - kRounder;
+    const float r = t - n * 0.693145752f - n * 1.42860677e-6f;
+    const float tail = 1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720)));
+    power = BitsAs<float>((BitsAs<uint32_t>(shifted) + 127) << 23);
+    rest = r + r * r * (0.5f + r * tail);
+  }
+};
+
+inline float Exp(float x) {
+  const Exponential e(x);
+  return x < -87 ? 0 : e.power + e.power * e.rest;
+}
+
+inline float ExpMinusOne(float x) {
+  const Exponential e(x);
+  return (e.power - 1) + e.power * e.rest;
+}
+
+inline float Logistic(float x) { return x < -88 ? 0 : 1 / (1 + Exp(-x)); }
+
+inline float Silu(float x) { return x * Logistic(x); }
+
+inline float Tanh(float x) {
+  const float growth = ExpMinusOne(2 * __builtin_fabsf(x));
+  return __builtin_copysignf(growth / (growth + 2), x);
+}
+
+inline float HardSwish(float x) { return x * Clamp(x * (1.0f / 6) + 0.5f, 0.0f, 1.0f); }
+
+// The polynomial is fitted to the logarithm of the normal distribution's tail, which keeps the
+// result within 5e-7.
+inline float Gelu(float x) {
+  const float a = Min(__builtin_fabsf(x), 14.0f);
+  const float far = 5.5668579e-3f + a * (-5.4083708e-4f + a * (2.8138016e-5f - a * 5.7420477e-7f));
+  const float near = -0.79790687f + a * (-0.31811427f + a * (-0.036907700f + a * far));
+  const float tail = Exp(a * near - 0.69314718f);
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
+// (1 + tanh(u)) / 2 is the logistic function of 2u.
+inline float GeluTanh(float x) { return x * Logistic(1.59576912f * x * (1 + 0.044715f * x * x)); }
+
+template <float (&kFormula)(float)>
+[[gnu::flatten]] void MapFloats(const float* x, float* y, size_t count) {
+  for (size_t i = 0; i < count; ++i) y[i] = kFormula(x[i]);
+}
+
+void Clip(const float* x, float* y, size_t count, float low, float high) {
+  for (size_t i = 0; i < count; ++i) y[i] = Clamp(x[i], low, high);
+}
+
+void LeakyRelu(const float* x, float* y, size_t count, float slope) {
+  for (size_t i = 0; i < count; ++i) y[i] = x[i] < 0 ? x[i] * slope : x[i];
+}
+
+[[gnu::flatten]] void Elu(const float* x, float* y, size_t count, float alpha, float scale) {
+  for (size_t i = 0; i < count; ++i) y[i] = scale * (x[i] < 0 ? alpha * ExpMinusOne(x[i]) : x[i]);
+}
+
+constexpr Activations kActivations{MapFloats<Gelu>,
+                                   MapFloats<GeluTanh>,
+                                   MapFloats<HardSwish>,
+                                   MapFloats<Logistic>,
+                                   MapFloats<Silu>,
+                                   MapFloats<Tanh>,
+                                   Clip,
+                                   Elu,
+                                   LeakyRelu};
+
+}  // namespace
+}  // namespace epforge::xnnpack
