@@ -148,3 +148,18 @@ def test_clean_waits_for_a_build(built, gate):
             build.finish().ok()
             clean.finish().ok()
     assert not built.tree.exists()
+
+
+def test_a_file_that_was_saved_during_a_build_is_still_the_users(built, gate):
+    built.edit()
+    theirs = [built.tree / "notes.txt", built.tree / "models/mine.onnx"]
+    with built.start_build("--no-smoke", **gate.at("link")) as build:
+        build.wait_until(gate.reached.exists)
+        for path in theirs:
+            path.parent.mkdir(exist_ok=True)
+            path.write_text("the user's")
+        gate.open()
+        build.finish().ok()
+    built.epforge("clean", "--build-dir", built.tree).ok()
+    assert [path.read_text() for path in theirs] == ["the user's"] * 2
+    assert not (built.tree / "lib").exists()

@@ -32,14 +32,15 @@ _LAYOUT |= {"compiler-headers", "emulator", "exports", "lib", "nvidia", "provide
 
 @contextmanager
 def recording(tree: BuildTree) -> Iterator[None]:
-    """Note the files that appear in a claimed tree during the block."""
+    """Note the files that appear during the block, in the places where a build writes."""
     foreign = _sort_files(tree)[1]
     write_json(tree.state(_LEDGER), {"foreign": sorted(foreign)})
     try:
         yield
     finally:
         with suppress(OSError):  # On a full disk, the build's own error says more.
-            write_json(tree.state(_LEDGER), {"built": sorted(_files(tree.root) - foreign)})
+            built = filter(_is_in_layout, _files(tree.root) - foreign)
+            write_json(tree.state(_LEDGER), {"built": sorted(built)})
 
 
 def built_files(tree: BuildTree) -> list[Path]:
@@ -113,13 +114,17 @@ def _sort_files(tree: BuildTree) -> tuple[set[str], set[str]]:
     if "built" in ledger:
         foreign = present.difference(ledger["built"])
     else:  # The last build was killed, or its epforge kept no ledger.
-        foreign = {name for name in present if name.partition("/")[0] not in _LAYOUT}
+        foreign = {name for name in present if not _is_in_layout(name)}
         foreign |= present.intersection(ledger.get("foreign", ()))
     foreign = {name for name in foreign if not _is_reserved(name)}
     if foreign:  # Someone may have run `cmake --build`.
         made = ninja_records(tree)
         foreign = {name for name in foreign if tree.root / name not in made}
     return present - foreign, foreign
+
+
+def _is_in_layout(name: str) -> bool:
+    return name.partition("/")[0] in _LAYOUT
 
 
 def _is_reserved(name: str) -> bool:
