@@ -106,7 +106,7 @@ def test_dynamic_products_of_inputs_that_need_no_rounding(xnnpack, weights, inpu
     for depth, zero in zip(DEPTHS[1:], itertools.cycle([0, 131, 255])):
         w = random.choice(WEIGHTS[weights], (depth, random.integers(1, MOST_COLUMNS)))
         x = random.choice(INPUTS[inputs], (random.integers(1, 12), depth))
-        x[:, :2] = 0, 255  # Every row's range then gives it a scale of 1.
+        x[:, :2] = 0, 255  # The range then gives a scale of 1.
         x -= zero
 
         g = GraphBuilder("dynamic", opset=13)

@@ -29,8 +29,6 @@ _UNARY = {
     "Sigmoid": 5, "Softmax": 5,
 }  # fmt: skip
 _DYNAMIC_CASES = 50
-#: Six times what rounding a unit normal to eight bits does to a product with unit weights.
-_DYNAMIC_NOISE = 0.05
 
 
 @dataclass(frozen=True)
@@ -185,7 +183,6 @@ def _bias_grid(node: onnx.NodeProto, bias: Array, grids: dict[str, _Grid]) -> di
 
 
 def _dynamic_case(number: int) -> Case:
-    """A provider may round each row by itself, so the reference is the product without rounding."""
     name = f"dynamic-MatMul-{number}"
     choices, data = random.Random(name), np.random.default_rng(number)
     g = GraphBuilder(name, opset=choices.choice([11, 13, 17]))
@@ -221,6 +218,15 @@ def _dynamic_case(number: int) -> Case:
     for _ in range(4):
         shape = [*(choices.randint(1, 6) for _ in range(leading)), depth]
         values = data.standard_normal(shape, np.float32) + np.float32(choices.choice([0, 0, 2]))
-        runs.append(Run({"x": values}, [values @ w + bias for w, bias in layers.values()]))
-    optimize = choices.random() < 0.3
-    return Case(name, QUANTIZED, g.model(), runs, optimize, uncertainty=_DYNAMIC_NOISE)
+        rounded = dynamically_rounded(values)
+        results = [np.asarray(rounded @ w + bias, np.float32) for w, bias in layers.values()]
+        runs.append(Run({"x": values}, results))
+    return Case(name, QUANTIZED, g.model(), runs, optimize=choices.random() < 0.3)
+
+
+def dynamically_rounded(x: Array) -> Array:
+    """What DynamicQuantizeLinear's bytes stand for, in float64. ONNX divides in float32."""
+    least, most = x.min(initial=0), x.max(initial=0)
+    scale = (most - least) / np.float32(255) if most > least else np.float32(1)
+    zero = np.rint(-least / scale)
+    return np.asarray(np.clip(np.rint(x / scale), -zero, 255 - zero) * np.float64(scale))

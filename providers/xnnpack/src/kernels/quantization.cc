@@ -1,8 +1,7 @@
 // Conversions between float and integers that no fused operation has absorbed.
 
-#include <cmath>
-
 #include "kernels/rows.h"
+#include "layers/dynamic.h"
 #include "simd/kernels.h"
 
 namespace epforge::xnnpack {
@@ -71,21 +70,12 @@ void Dequantize(Lowering& lowering) {
 void DynamicParameter(Lowering& lowering) {
   const Op& op = lowering.op;
   lowering.run = [&op, count = lowering.graph.CountOf(op.inputs[0])](const Frame& frame) {
-    float least = 0;
-    float most = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const float x = frame.At<float>(op.inputs[0])[i];
-      least = std::min(least, x);
-      // No byte can hold a NaN, so the scale carries it.
-      most = std::isnan(x) ? x : std::max(most, x);
-    }
-    // ONNX's formula gives 0 for a tensor of zeros, and then divides by it. ORT gives 1.
-    const float scale = most == least ? 1 : (most - least) / 255;
+    const DynamicQuantization chosen =
+        ChooseQuantization(frame.threads, frame.At<float>(op.inputs[0]), count);
     if (op.kind == OpKind::kDynamicScale) {
-      *frame.At<float>(op.output) = scale;
+      *frame.At<float>(op.output) = chosen.scale;
     } else {
-      const float distance = -least;
-      Vectors().quantize(&distance, frame.At<uint8_t>(op.output), 1, scale, 0, 0);
+      *frame.At<uint8_t>(op.output) = chosen.zero_point;
     }
   };
 }

@@ -1,56 +1,186 @@
-// XNNPACK's node would give a row with a NaN ordinary bytes, and so ordinary results.
+// XNNPACK's node would quantise each row by itself, and give a row with a NaN ordinary results.
 
 #include "layers/dynamic.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "layers/product.h"
 #include "simd/kernels.h"
 #include "xnnpack/config.h"
 
 namespace epforge::xnnpack {
+namespace {
+
+constexpr size_t kCacheLine = 64;
+
+// Multiplies bytes by bytes, in XNNPACK's microkernel.
+class IntegerProduct {
+ public:
+  IntegerProduct(const Lowering& lowering, const void* packed, size_t depth, size_t columns)
+      : op_(lowering.op),
+        config_(*xnn_init_qd8_f32_qc8w_gemm_config()),
+        rows_(lowering.graph.CountOf(op_.output) / columns),
+        depth_(depth),
+        // Beside its weights, a column has their sum, their scale and its bias.
+        weights_{packed, columns,
+                 RoundUp(depth, 1 << (config_.log2_kr + config_.log2_sr)) + 3 * sizeof(float),
+                 config_.nr, /*integers=*/true},
+        // A microkernel reads past the end of its last row.
+        input_bytes_(RoundUp(rows_ * depth, kCacheLine) + kCacheLine) {}
+
+  // The quantised input, then room for one panel.
+  size_t scratch_bytes() const { return input_bytes_ + PanelBytes() + kCacheLine; }
+
+  void Run(const Frame& frame) const {
+    const float* x = frame.At<float>(op_.inputs[0]);
+    float* y = frame.At<float>(op_.output);
+    const DynamicQuantization chosen = ChooseQuantization(frame.threads, x, rows_ * depth_);
+    if (!std::isfinite(chosen.scale)) {
+      // Some microkernels would clamp the NaN to their lower bound.
+      std::fill_n(y, rows_ * weights_.count, NAN);
+      return;
+    }
+    const int32_t zero_point = chosen.zero_point + INT8_MIN;
+    frame.threads.ForRanges(rows_, depth_, [&](size_t begin, size_t end) {
+      Vectors().quantize(x + begin * depth_,
+                         reinterpret_cast<uint8_t*>(frame.scratch) + begin * depth_,
+                         (end - begin) * depth_, chosen.scale, zero_point, INT8_MIN);
+    });
+    // A microkernel multiplies an int32 by this scale before the weights' scale can shrink it.
+    constexpr float kMaxSafeScale = 0x1p96f;
+    if (chosen.scale <= kMaxSafeScale) {
+      return Multiply(frame, weights_, {zero_point, chosen.scale}, y);
+    }
+    for (size_t first = 0; first < weights_.count; first += weights_.panel) {
+      Multiply(frame, ScaledPanel(first, chosen.scale, frame.scratch + input_bytes_),
+               {zero_point, 1}, y + first);
+    }
+  }
+
+ private:
+  size_t PanelBytes() const { return weights_.panel * weights_.bytes_per_column; }
+
+  // Copies the panel that starts at column `first` to `copy`, with its scales times `factor`.
+  PackedColumns ScaledPanel(size_t first, float factor, char* copy) const {
+    std::memcpy(copy, weights_.At(first), PanelBytes());
+    // A panel ends with its scales and then its biases.
+    float* scales = reinterpret_cast<float*>(copy + PanelBytes()) - 2 * weights_.panel;
+    for (size_t i = 0; i < weights_.panel; ++i) scales[i] *= factor;
+    PackedColumns panel = weights_;
+    panel.data = copy;
+    panel.count = std::min(weights_.panel, weights_.count - first);
+    return panel;
+  }
+
+  void Multiply(const Frame& frame, const PackedColumns& columns,
+                xnn_qd8_quantization_params quantization, float* y) const {
+    // A microkernel reads these for each row of its tile, and some read further.
+    xnn_qd8_quantization_params each_row[2 * XNN_MAX_MR];
+    std::fill(std::begin(each_row), std::end(each_row), quantization);
+    xnn_f32_minmax_params bounds;
+    config_.init.f32(&bounds, op_.epilogue.low, op_.epilogue.high);
+    Tiling(rows_, config_.mr, columns, frame.threads.count()).Run(frame.threads, [&](Tile tile) {
+      MicrokernelFor(config_.minmax.dqgemm, tile.rows)(
+          tile.rows, tile.columns, depth_, frame.scratch + tile.row * depth_, depth_,
+          columns.At(tile.column), y + tile.row * weights_.count + tile.column,
+          weights_.count * sizeof(float), config_.nr * sizeof(float), &bounds, each_row);
+    });
+  }
+
+  const Op& op_;
+  const xnn_gemm_config& config_;
+  const size_t rows_;
+  const size_t depth_;
+  const PackedColumns weights_;
+  const size_t input_bytes_;
+};
+
+// Gives `y` the floats that the bytes of `x` stand for. All are NaN unless the scale is finite.
+void RoundToSteps(const float* x, float* y, size_t count, DynamicQuantization chosen) {
+  uint8_t bytes[1024];
+  for (size_t first = 0; first < count; first += sizeof bytes) {
+    const size_t length = std::min(sizeof bytes, count - first);
+    Vectors().quantize(x + first, bytes, length, chosen.scale, chosen.zero_point, 0);
+    Vectors().dequantize(bytes, y + first, length, chosen.scale, chosen.zero_point, 0);
+  }
+}
+
+// Multiplies the floats that both operands' bytes stand for.
+class DynamicFloatLayer final : public Layer {
+ public:
+  explicit DynamicFloatLayer(const LayerWeights& weights)
+      : depth_(weights.Depth()),
+        product_(depth_, weights.outputs()),
+        packed_(product_.packed_bytes()),
+        bias_(weights.FloatBias()) {
+    Bytes storage;
+    product_.PackTransposed(weights.Floats(storage), packed_.data());
+  }
+
+  bool TakesResidual() const override { return false; }
+
+  void Lower(Lowering& lowering) const override {
+    const size_t columns = bias_.size();
+    const size_t rows = lowering.graph.CountOf(lowering.op.output) / columns;
+    const Tiling tiling(rows, product_.tile_rows(), product_.Columns(packed_.data()),
+                        lowering.threads);
+    lowering.scratch_bytes = rows * depth_ * sizeof(float) + kCacheLine;
+    lowering.run = [=, &op = lowering.op, &vectors = Vectors()](const Frame& frame) {
+      const float* x = frame.At<float>(op.inputs[0]);
+      auto* rounded = reinterpret_cast<float*>(frame.scratch);
+      const DynamicQuantization chosen = ChooseQuantization(frame.threads, x, rows * depth_);
+      frame.threads.ForRanges(rows, depth_, [&](size_t begin, size_t end) {
+        RoundToSteps(x + begin * depth_, rounded + begin * depth_, (end - begin) * depth_, chosen);
+      });
+      tiling.Run(frame.threads, [&](Tile tile) {
+        product_.Multiply(tile, rounded, packed_.data(), frame.At<float>(op.output));
+        for (size_t row = tile.row; row < tile.row + tile.rows; ++row) {
+          float* y = frame.At<float>(op.output) + row * columns + tile.column;
+          vectors.add_clamp(y, &bias_[tile.column], y, tile.columns, op.epilogue.low,
+                            op.epilogue.high);
+        }
+      });
+    };
+  }
+
+ private:
+  const size_t depth_;
+  const Product product_;
+  const Bytes packed_;
+  const std::vector<float> bias_;
+};
+
+}  // namespace
+
+DynamicQuantization ChooseQuantization(Threads& threads, const float* x, size_t count) {
+  constexpr size_t kMaxParts = 64;
+  constexpr size_t kElementsPerPart = 16384;
+  const size_t parts = std::clamp<size_t>(count / kElementsPerPart, 1, kMaxParts);
+  float ends[2 * kMaxParts];
+  threads.For(parts, [&](size_t part, size_t) {
+    const size_t begin = count * part / parts;
+    const Range range = Vectors().range(x + begin, count * (part + 1) / parts - begin);
+    ends[2 * part] = range.least;
+    ends[2 * part + 1] = range.most;
+  });
+  const auto [least, most] = Vectors().range(ends, 2 * parts);
+  // ONNX's formula gives 0 for a tensor of zeros, and then divides by it. ORT gives 1.
+  DynamicQuantization chosen{most == least ? 1 : (most - least) / 255, 0};
+  const float distance = -least;
+  Vectors().quantize(&distance, &chosen.zero_point, 1, chosen.scale, 0, 0);
+  return chosen;
+}
 
 void LowerDynamicProduct(Lowering& lowering, const void* packed, size_t depth, size_t columns) {
-  using RowParameters = xnn_qd8_quantization_params;
-  const Op& op = lowering.op;
-  const xnn_gemm_config& config = *xnn_init_qd8_f32_qc8w_gemm_config();
-  const size_t rows = lowering.graph.CountOf(op.output) / columns;
-  // Beside its weights, a column has their sum, their scale and its bias.
-  const size_t column_bytes =
-      RoundUp(depth, 1 << (config.log2_kr + config.log2_sr)) + 3 * sizeof(float);
-  const PackedColumns weights{packed, columns, column_bytes, config.nr, /*integers=*/true};
-  const Tiling tiling(rows, config.mr, weights, lowering.threads);
-  // A microkernel reads a whole tile's parameters, and past the end of its last row.
-  constexpr size_t kCacheLine = 64;
-  const size_t parameter_bytes = RoundUp((rows + config.mr) * sizeof(RowParameters), kCacheLine);
-  lowering.scratch_bytes = parameter_bytes + rows * depth + kCacheLine;
+  const IntegerProduct product(lowering, packed, depth, columns);
+  lowering.scratch_bytes = product.scratch_bytes();
+  lowering.run = [product](const Frame& frame) { product.Run(frame); };
+}
 
-  lowering.run = [=, &op, &config, quantize = Vectors().quantize_row](const Frame& frame) {
-    auto* parameters = reinterpret_cast<RowParameters*>(frame.scratch);
-    auto* bytes = reinterpret_cast<int8_t*>(frame.scratch + parameter_bytes);
-    frame.threads.ForRanges(rows, depth, [&](size_t begin, size_t end) {
-      for (size_t row = begin; row < end; ++row) {
-        const RowQuantization chosen =
-            quantize(frame.At<float>(op.inputs[0]) + row * depth, bytes + row * depth, depth);
-        parameters[row] = {chosen.zero_point, chosen.scale};
-      }
-    });
-    xnn_f32_minmax_params bounds;
-    config.init.f32(&bounds, op.epilogue.low, op.epilogue.high);
-    tiling.Run(frame.threads, [&](Tile tile) {
-      float* output = frame.At<float>(op.output) + tile.row * columns + tile.column;
-      MicrokernelFor(config.minmax.dqgemm, tile.rows)(
-          tile.rows, tile.columns, depth, bytes + tile.row * depth, depth, weights.At(tile.column),
-          output, columns * sizeof(float), config.nr * sizeof(float), &bounds,
-          parameters + tile.row);
-      // Some microkernels clamp a NaN to their lower bound.
-      for (size_t row = 0; row < tile.rows; ++row) {
-        if (std::isnan(parameters[tile.row + row].inv_scale)) {
-          std::fill_n(output + row * columns, tile.columns, NAN);
-        }
-      }
-    });
-  };
+std::unique_ptr<Layer> CreateDynamicFloatLayer(const Op& op, const LayerWeights& weights) {
+  if (!op.quantized || !op.quantized->dynamic) return nullptr;
+  return std::make_unique<DynamicFloatLayer>(weights);
 }
 
 }  // namespace epforge::xnnpack

@@ -1,10 +1,25 @@
+// Products whose input is quantised in each run, as DynamicQuantizeLinear does it.
 #pragma once
 
-#include "lowering.h"
+#include "layers/layer.h"
+#include "layers/weights.h"
 
 namespace epforge::xnnpack {
 
-// A product of float rows, each quantised by itself, and the int8 weights that XNNPACK has packed.
+struct DynamicQuantization {
+  // No byte can hold a NaN or an infinity, so the scale is not finite if the tensor is not.
+  float scale;
+  // For uint8.
+  uint8_t zero_point;
+};
+
+// The one scale and zero point that ONNX gives a whole tensor.
+DynamicQuantization ChooseQuantization(Threads& threads, const float* x, size_t count);
+
+// For int8 weights that XNNPACK has packed.
 void LowerDynamicProduct(Lowering& lowering, const void* packed, size_t depth, size_t columns);
+
+// For the weights that XNNPACK's integer kernels do not take. Null unless `op` is such a product.
+std::unique_ptr<Layer> CreateDynamicFloatLayer(const Op& op, const LayerWeights& weights);
 
 }  // namespace epforge::xnnpack

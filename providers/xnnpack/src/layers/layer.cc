@@ -257,7 +257,8 @@ std::unique_ptr<Layer> CreateLayer(const Graph& graph, const Op& op, const void*
   const LayerWeights weights(graph, op, weight, bias);
   std::unique_ptr<Layer> layer;
   if (ArithmeticOf(op, weights) == Arithmetic::kFloat) {
-    layer = CreateDepthwiseLayer(op, weights);
+    layer = CreateDynamicFloatLayer(op, weights);
+    if (!layer) layer = CreateDepthwiseLayer(op, weights);
     if (!layer) layer = CreatePlainTransposedLayer(op, weights);
     if (!layer && winograd) layer = CreateWinogradLayer(graph, op, weights);
   }

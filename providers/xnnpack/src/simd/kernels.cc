@@ -79,7 +79,6 @@ float Extreme(const float* x, size_t count, float start, const Pick& pick) {
   return Fold(pick(lanes[0], lanes[1]), pick);
 }
 
-constexpr auto kLess = [](auto a, auto b) { return Min(a, b); };
 constexpr auto kGreater = [](auto a, auto b) { return Max(a, b); };
 
 // A NaN reaches every result through the sum.
@@ -112,24 +111,17 @@ constexpr auto kGreater = [](auto a, auto b) { return Max(a, b); };
   each([&](size_t i, size_t at) { y[at] *= factors[i]; });
 }
 
-RowQuantization QuantizeRow(const float* x, int8_t* y, size_t count) {
-  int32_t magnitude = 0;
-  for (size_t i = 0; i < count; ++i) magnitude = Max(magnitude, BitsAs<int32_t>(x[i]) & INT32_MAX);
-  if (!__builtin_isfinite(BitsAs<float>(magnitude))) {
-    std::memset(y, 0, count);
-    return {__builtin_nanf(""), 0};
-  }
-  const float least = Extreme(x, count, 0, kLess);
-  const double range = double{Extreme(x, count, 0, kGreater)} - least;
-  // The reciprocal of a smaller scale would overflow.
-  const float scale = Max<float>(range / 255, __FLT_MIN__);
-  const float factor = 1 / scale;
-  const float zero_point = (kRounder - least * factor) - (kRounder + 128);
-  const float offset = kRounder + zero_point;
+// As unsigned integers, negative floats are the greatest, and as signed ones, positive floats are.
+// Either way a NaN lies beyond the infinity of its sign.
+Range RangeOf(const float* x, size_t count) {
+  uint32_t negative = 0;
+  int32_t positive = 0;
   for (size_t i = 0; i < count; ++i) {
-    y[i] = BitsAs<int32_t>(Clamp(x[i] * factor + offset, kRounder - 128, kRounder + 127));
+    negative = Max(negative, BitsAs<uint32_t>(x[i]));
+    positive = Max(positive, BitsAs<int32_t>(x[i]));
   }
-  return {scale, static_cast<int32_t>(zero_point)};
+  const float least = BitsAs<float>(negative);
+  return {Min(0.0f, least), least != least ? least : BitsAs<float>(positive)};
 }
 
 // It divides, as ONNX does. XNNPACK multiplies by the reciprocal, which moves ties.
@@ -151,7 +143,7 @@ void Dequantize(const uint8_t* x, float* y, size_t count, float scale, int zero_
 }  // namespace
 
 const VectorKernels EPFORGE_VECTOR_KERNELS{
-    kTransforms<F2>, kTransforms<F4>, kActivations,   MaxPool,     AveragePool, Depthwise, AddClamp,
-    LayerNorm,       Softmax,         SoftmaxColumns, QuantizeRow, Quantize,    Dequantize};
+    kTransforms<F2>, kTransforms<F4>, kActivations,   MaxPool, AveragePool, Depthwise, AddClamp,
+    LayerNorm,       Softmax,         SoftmaxColumns, RangeOf, Quantize,    Dequantize};
 
 }  // namespace epforge::xnnpack

@@ -95,10 +95,11 @@ struct Activations {
 
 inline constexpr size_t kSoftmaxColumns = 64;
 
-struct RowQuantization {
-  // NaN if the row has an infinity or a NaN.
-  float scale;
-  int32_t zero_point;
+// It includes 0.
+struct Range {
+  float least;
+  // NaN if any element is.
+  float most;
 };
 
 struct VectorKernels {
@@ -117,7 +118,7 @@ struct VectorKernels {
   void (*softmax)(const float* x, float* y, size_t count, float scale, const float* bias);
   // Down each of a matrix's first `columns`, which are at most `kSoftmaxColumns`.
   void (*softmax_columns)(const float* x, float* y, size_t rows, size_t columns, size_t stride);
-  RowQuantization (*quantize_row)(const float* x, int8_t* y, size_t count);
+  Range (*range)(const float* x, size_t count);
   // `lowest` is -128 for int8, and 0 for uint8.
   void (*quantize)(const float* x, uint8_t* y, size_t count, float scale, int zero_point,
                    int lowest);
