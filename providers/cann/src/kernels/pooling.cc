@@ -79,11 +79,10 @@ void LaunchMaxPool(Launcher& l) {
          kNoAutoPad, pads, Shape{1, 1}, kRoundDown, AsPlanes(l.Out()));
 }
 
-// Averages with the pads as zeros, then divides by the share of each window that counts.
-void AverageAnyWindows(Launcher& l, const Shape& end) {
+// Averages with the pads as zeros, then divides by the share of each window that counts. Both
+// tensors are float32.
+void AverageFloats(Launcher& l, const Tensor& input, const Shape& end, const Tensor& out) {
   const Window& window = l.op.As<Window>();
-  const Tensor input = l.In(0);
-  const Tensor out = l.Out();
   const Tensor padded = PadImage(l, input, window.pads_begin, end, 0);
 
   Shape counted{1, 1};
@@ -100,14 +99,24 @@ void AverageAnyWindows(Launcher& l, const Shape& end) {
   }
   if (before == after && after == Shape(end.size(), 0)) return ReduceWindows(l, padded, out);
 
-  const Tensor means = l.Temporary(out.type, out.shape);
-  const Tensor ones = l.Temporary(out.type, counted);
-  const Tensor shares = l.Temporary(out.type, positions);
+  const Tensor means = l.Floats(out.shape);
+  const Tensor ones = l.Floats(counted);
+  const Tensor shares = l.Floats(positions);
   ReduceWindows(l, padded, means);
-  l.Call(ACLNN(InplaceFillScalar), ones, Scalar{out.type, 1});
+  l.Call(ACLNN(InplaceFillScalar), ones, Real(1));
   ReduceWindows(l, PadImage(l, ones, before, after, 0), shares);
   const Shape planes{ElementCount(out.shape, 0, 2), ElementCount(positions)};
   l.Call(ACLNN(Div), means.As(planes), shares.Flat(), out.As(planes));
+}
+
+// In float16, each axis's means and the shares would be rounded, and could underflow.
+void AverageAnyWindows(Launcher& l, const Shape& end) {
+  const Tensor input = l.In(0);
+  const Tensor out = l.Out();
+  if (out.type == DataType::kFloat) return AverageFloats(l, input, end, out);
+  const Tensor means = l.Floats(out.shape);
+  AverageFloats(l, Packed(l, input, DataType::kFloat), end, means);
+  Copy(l, means, out);
 }
 
 void LaunchAveragePool(Launcher& l) {

@@ -34,6 +34,13 @@ def depthwise_conv(d: Draw) -> Node:
     )
 
 
+def lopsided_pool(d: Draw) -> Node:
+    """The last windows lie almost wholly in the padding, which does not count."""
+    side = d.pick(7, 13)
+    x = d.values([1, 2, side, side])
+    return Node(x, kernel_shape=[side, side], pads=[0, 0, side - 1, side - 1])
+
+
 #: Just past what CANN takes for each part of a window.
 FAR_WINDOWS = {"kernel": 513, "pad": 257, "dilation": 257, "stride": 65}
 
@@ -120,6 +127,7 @@ def scaled_range(d: Draw) -> Node:
 
 #: The hard cases of these operators also draw these forms, whose names are in the cases' names.
 DEMANDING: dict[str, dict[str, MakeNode]] = {
+    "AveragePool": {"lopsided": lopsided_pool},
     "ConstantOfShape": {"value": hard_constant},
     "Conv": {
         # Winograd's method takes tiles of 2 for the small images, and tiles of 4 for the others.
