@@ -15,16 +15,16 @@ EXACT_MODES = ["force_fp32", "must_keep_origin_dtype"]
 FAST_MODES = ["allow_fp32_to_fp16", "allow_mix_precision"]
 MODES = [*EXACT_MODES, *FAST_MODES, "force_fp16"]
 
-MATMUL = Product("MatMul", (150, 130), (130, 140))
+MATMUL = Product("MatMul", (170, 150), (150, 160))
 CONV = Product("Conv", (2, 16, 24, 20), (64, 16, 3, 3), pads=[1, 1, 1, 1])
 #: A 310P gives these to its matrix unit.
 LARGE = [
     MATMUL,
     CONV,
-    Product("MatMul", (2, 1, 80, 90), (3, 90, 100)),
-    Product("Gemm", (130, 150), (140, 130), transA=1, transB=1, alpha=0.3),
+    Product("MatMul", (2, 1, 110, 120), (3, 120, 130)),
+    Product("Gemm", (150, 170), (160, 150), transA=1, transB=1, alpha=0.3),
     Product("Conv", (1, 48, 900), (128, 24, 5), group=2, dilations=[3], strides=[2], pads=[0, 4]),
-    Product("ConvTranspose", (1, 96, 16, 16), (96, 32, 4, 4), strides=[2, 2], pads=[1, 0, 1, 2]),
+    Product("ConvTranspose", (1, 128, 16, 16), (128, 40, 4, 4), strides=[2, 2], pads=[1, 0, 1, 2]),
 ]
 #: These are too small or too thin for that to pay.
 SMALL = [
@@ -35,7 +35,7 @@ SMALL = [
     Product("ConvTranspose", (2, 4, 9), (4, 3, 5), group=2, strides=[3], dilations=[2]),
 ]
 WITH_BIAS = [
-    Product("Gemm", (150, 130), (130, 140), (150, 1), alpha=1e-8, beta=3e-8),
+    Product("Gemm", (170, 150), (150, 160), (170, 1), alpha=1e-8, beta=3e-8),
     Product("Conv", (1, 32, 20, 20), (64, 32, 3, 3), (64,)),
     Product("ConvTranspose", (2, 6, 5, 4), (6, 4, 3, 3), (8,), group=2, strides=[2, 1]),
 ]
@@ -70,6 +70,7 @@ def harsh(x, w):
         yield f"{outlier} meets zeros", sprinkled(x, outlier, -outlier), mostly_zeros(w)
         yield f"zeros meet {outlier}", mostly_zeros(x), sprinkled(w, outlier)
     yield "outliers in both", sprinkled(mostly_zeros(x), 1e15), sprinkled(mostly_zeros(w), 1e15)
+    yield "three sizes", sprinkled(x, *[1e30, 1e15] * (x.size // 100)), mostly_zeros(w)
     yield "infinities and NaN", sprinkled(x, np.inf, -np.inf, np.nan), mostly_zeros(w)
     yield "infinite weights", mostly_zeros(x), sprinkled(w, np.inf, -np.inf, np.nan)
     yield "infinity meets a tiny weight", sprinkled(x, np.inf), sprinkled(w * 1e-30, 1e20)
@@ -144,21 +145,57 @@ def test_a_310p_judges_each_output_by_its_own_terms(host, emulator):
 def test_a_310p_keeps_the_digits_of_elements_far_below_their_rows_largest(host):
     """The identity picks out each element. The limits are those that docs/cann.md states."""
     cann = host.load(soc="Ascend310P3")
-    product = Product("MatMul", (200, 128), (128, 128))
+    product = Product("MatMul", (300, 128), (128, 128))
     session = product.open(cann)
     random = np.random.default_rng(0)
     identity = np.eye(128, dtype=np.float32)
 
     def spread(bits):
-        return np.float32(2 ** random.uniform(-bits, 0, (200, 128)))
+        return np.float32(2 ** random.uniform(-bits, 0, (300, 128)))
 
-    rows = np.float32(2 ** random.uniform(-50, 120, (200, 1)))
-    product.check(session, [rows * spread(56), identity], 2**-22)
-    two_sizes = spread(27) * np.float32(random.choice([1e30, 1e-20], (200, 128)))
-    product.check(session, [two_sizes, identity], 2**-22)
+    rows = np.float32(2 ** random.uniform(-40, 120, (300, 1)))
+    product.check(session, [rows * spread(84), identity], 2**-22)
+    three_sizes = spread(27) * np.float32(random.choice([1e38, 1e5, 1e-28], (300, 128)))
+    product.check(session, [three_sizes, identity], 2**-22)
+    features = np.float32(2 ** np.linspace(-70, 70, 128))
+    product.check(session, [spread(8) * features, identity], 2**-22)
     x = spread(120)
     errors = abs(product.run(session, [x, identity]) - x)
-    assert np.all(errors <= 2**-22 * x + 2**-78 * x.max(axis=1, keepdims=True))
+    assert np.all(errors <= 2**-22 * x + 2**-100 * x.max(axis=1, keepdims=True))
+
+
+@pytest.mark.emulated
+def test_a_310p_balances_the_scales_along_the_depth(host):
+    cann = host.load(soc="Ascend310P3")
+    session = MATMUL.open(cann)
+    x, w = MATMUL.operands()
+    depth = len(w)
+    for decades in (12, 20):
+        scales = np.logspace(-decades, decades, depth, dtype=np.float32)
+        for weights in (w, mostly_zeros(w), np.eye(*w.shape, dtype=np.float32)):
+            operands = [x * scales, weights / scales[:, None]]
+            MATMUL.check(session, operands, EXACT, f"inverse scales to 1e{decades}")
+            operands[0] = sprinkled(operands[0], np.inf, np.nan)
+            MATMUL.check(session, operands, EXACT, "the same with infinities and NaN")
+
+    loud = np.float32([3e38, 1e28, 1e18, 1e8, *[1e-5] * (depth - 4)])
+    MATMUL.check(session, [np.sign(x) * loud, w * (loud < 1)[:, None]], EXACT, "silenced inputs")
+    MATMUL.check(session, [x * (loud < 1), np.sign(w) * loud[:, None]], EXACT, "silenced weights")
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("soc", ["Ascend910B3", "Ascend310P3"])
+def test_a_float16_average_is_rounded_once(host, soc):
+    cann = host.load(soc=soc)
+    for side, rank in [(3, 2), (31, 2), (31, 1), (5, 3)]:
+        window = {"kernel_shape": [side] * rank, "pads": [0] * rank + [side - 1] * rank}
+        pool = Product("AveragePool", (1, 2, *[side] * rank), **window)
+        session = pool.open(cann, "float16")
+        [x] = pool.operands("float16")
+        for value in (65504, 1e-3, 1e-7):
+            level = np.full_like(x, value)
+            np.testing.assert_array_equal(pool.run(session, [level]), level, repr(pool))
+        pool.check(session, [abs(x)], 1.01 * 2**-11)
 
 
 @pytest.mark.emulated

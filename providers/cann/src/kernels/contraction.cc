@@ -22,7 +22,9 @@ struct Sizes {
 
   // In floating point, as the terms of a whole product may be too many for an integer.
   double Terms() const { return static_cast<double>(batch) * rows * depth * columns; }
-  int64_t Elements() const { return batch * (rows * depth + depth * columns + rows * columns); }
+  int64_t Operands() const { return batch * (rows + columns) * depth; }
+  int64_t Results() const { return batch * rows * columns; }
+  int64_t Elements() const { return Operands() + Results(); }
 };
 
 // A way to multiply tiles.
@@ -30,8 +32,9 @@ struct Method {
   void (*multiply)(Launcher&, const Tensor& left, const Tensor& right, const Tensor& out);
   // No operand or result of a tile has more elements than the square of this.
   int64_t side;
-  // About how many floats of temporary memory it needs for each of those elements.
-  int64_t floats_per_element;
+  // About how many floats of temporary memory it needs for each element of those.
+  int64_t floats_per_operand;
+  int64_t floats_per_result;
 };
 
 // Needs no matrix unit, and is float32's own arithmetic on every chip.
@@ -51,10 +54,10 @@ void MultiplyAsTheyAre(Launcher& l, const Tensor& left, const Tensor& right, con
   l.Call(ACLNN(Matmul), left, right, out, were_float16 ? kAllowLower : l.chip.MathFor(out.type));
 }
 
-constexpr Method kByTerms{MultiplyTerms, 1024, 2};
-constexpr Method kAsTheyAre{MultiplyAsTheyAre, 2048, 2};
-constexpr Method kScaled{MultiplyScaled, 2048, 4};
-constexpr Method kSplit{MultiplySplit, 1024, 12};
+constexpr Method kByTerms{MultiplyTerms, 1024, 2, 2};
+constexpr Method kAsTheyAre{MultiplyAsTheyAre, 2048, 2, 2};
+constexpr Method kScaled{MultiplyScaled, 2048, 4, 4};
+constexpr Method kSplit{MultiplySplit, 1024, 10, 21};
 
 const Method& ChooseMethod(Feeding feeding, const Sizes& sizes) {
   if (feeding == Feeding::kAsTheyAre) return kAsTheyAre;
@@ -134,7 +137,9 @@ void Contract(Launcher& l, const Contraction& product) {
   const Method& method = ChooseMethod(l.chip.FeedingFor(l.Out().type), whole);
   const Sizes tile = ChooseTile(method, whole);
   const double terms = &method == &kByTerms ? 1.25 * tile.Terms() : 0;
-  l.Reserve((method.floats_per_element * tile.Elements() + terms) * sizeof(float) + kSpareBytes);
+  const double floats = method.floats_per_operand * tile.Operands() +
+                        method.floats_per_result * tile.Results() + terms;
+  l.Reserve(floats * sizeof(float) + kSpareBytes);
 
   const auto compute = [&](const Shape& starts, const Shape& extents) {
     const Launcher::Scope scope(l);
@@ -170,7 +175,7 @@ void Contract(Launcher& l, const Contraction& product) {
 // The figures come from counting passes and launches. No device has timed them.
 bool IsQuickerByTerms(Feeding feeding, double terms, double elements) {
   constexpr double kTermsForLaunches = 1 << 20;
-  const double terms_per_element = feeding == Feeding::kSplit ? 16 : 5;
+  const double terms_per_element = feeding == Feeding::kSplit ? 32 : 5;
   return terms <= terms_per_element * elements + kTermsForLaunches;
 }
 

@@ -10,7 +10,8 @@ namespace epforge::cann {
 
 // Keeps float32's range and about three digits, with one product.
 void MultiplyScaled(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out);
-// Keeps float32's range, digits, infinities and NaN, with thirteen.
+// Keeps float32's range, digits, infinities and NaN, with 28. docs/cann.md says how many
+// sizes of element that holds for.
 void MultiplySplit(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out);
 
 // Launches the operation's convolution of any batch of images, without a bias.
