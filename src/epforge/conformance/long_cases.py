@@ -110,12 +110,38 @@ def long_cases(operator: str) -> Iterator[Case]:
         cheapest = min(candidates, key=lambda each: (each.is_fixed, max(each.width, 1)))
         yield _long_case(cheapest, longest, "dynamic")
 
+    yield from _dense_cases(operator)
     if operator in WINDOW_OPERATORS:
         # Strides, pads and dilations all change how an axis must be split.
         spatial = [c for c in candidates if "spatial" in c.kinds and c.width <= _WIDTHS[short]]
         for candidate in spatial[:_SPLIT_WINDOWS]:
             yield _long_case(candidate, short, "dynamic")
         yield from _far_window_cases(operator)
+
+
+def _dense_cases(operator: str) -> Iterator[Case]:
+    """Sums of equal terms, whose roundings add up instead of cancelling."""
+    short, middle, longest = LENGTHS
+    forms = {
+        "Conv": [
+            ([1, middle, 6], [17, middle, 1]),
+            ([1, 16, short + 5], [17, 16, short]),
+            # Its one channel makes it depthwise.
+            ([1, 1, 4 * short], [1, 1, 4 * short]),
+        ],
+        "ConvTranspose": [([1, middle, 6], [middle, 17, 1])],
+        "Gemm": [([8, middle], [middle, 32])],
+        "MatMul": [([8, middle], [middle, 32]), ([8, longest], [longest, 1])],
+    }
+    for number, (x_shape, w_shape) in enumerate(forms.get(operator, [])):
+        name = f"long-{operator}-dense-{number}"
+        choices, data = random.Random(name), np.random.default_rng(number)
+        d = Draw(
+            opsets_of(operator)[-1], np.dtype("float32"), False, choices, choices, choices, data
+        )
+        node = Node(np.full(x_shape, 0.1, d.dtype), np.ones(w_shape, d.dtype))
+        nodes = [node, _thinned(node, max(x_shape))] if max(x_shape) in LENGTHS else [node]
+        yield make_case(name, operator, d, nodes, [False, True], "static")
 
 
 def _far_window_cases(operator: str) -> Iterator[Case]:

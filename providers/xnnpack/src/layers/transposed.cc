@@ -49,16 +49,17 @@ class PlainTransposedLayer final : public Layer {
     };
     const int64_t taps = shape_[1] * shape_[2];
     const int64_t depth = shape_[3];
-    std::copy(bias_.begin(), bias_.end(), y);
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const int64_t i = source(0, row, tap / shape_[2]);
-      const int64_t j = source(1, column, tap % shape_[2]);
-      if (i < 0 || j < 0) continue;
-      for (int64_t c = 0; c < shape_[0]; ++c) {
-        const int64_t group = c / (shape_[0] / window.groups);
+    for (int64_t c = 0; c < shape_[0]; ++c) {
+      const int64_t group = c / (shape_[0] / window.groups);
+      double sum = bias_[c];
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const int64_t i = source(0, row, tap / shape_[2]);
+        const int64_t j = source(1, column, tap % shape_[2]);
+        if (i < 0 || j < 0) continue;
         const float* x = image + (i * input[2] + j) * input[3] + group * depth;
-        y[c] += std::inner_product(x, x + depth, &weights_[(c * taps + tap) * depth], 0.0f);
+        sum = std::inner_product(x, x + depth, &weights_[(c * taps + tap) * depth], sum);
       }
+      y[c] = sum;
     }
   }
 

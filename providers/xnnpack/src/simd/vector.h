@@ -91,6 +91,30 @@ inline bool AllOf(Bits tests) {
   return BitsAs<int32_t>(Fold(BitsAs<Vector>(tests), both));
 }
 
+// A float loses the low bits of each term that it adds, and that error grows with their number. So
+// a long sum is cut into parts, which this adds in doubles. `V` is a float, or a vector of them.
+template <class V>
+class LongSum {
+ public:
+  void Add(V part) {
+    float floats[kWidth];
+    std::memcpy(floats, &part, sizeof part);
+    for (size_t i = 0; i < kWidth; ++i) totals_[i] += floats[i];
+  }
+
+  V Rounded() const {
+    float floats[kWidth];
+    for (size_t i = 0; i < kWidth; ++i) floats[i] = totals_[i];
+    V sum;
+    std::memcpy(&sum, floats, sizeof sum);
+    return sum;
+  }
+
+ private:
+  static constexpr size_t kWidth = sizeof(V) / sizeof(float);
+  double totals_[kWidth] = {};
+};
+
 // Visits at least `kLanes` elements. The last vector may overlap the one before it.
 template <class Body>
 [[gnu::always_inline]] inline void ForVectors(size_t count, const Body& body) {

@@ -7,6 +7,9 @@
 namespace epforge::xnnpack {
 namespace {
 
+// Ending a part costs little beside this many taps.
+constexpr size_t kTapsPerPart = 256;
+
 // An image may have fewer channels than a vector has lanes.
 template <size_t kWidth>
 struct Lanes {
@@ -43,7 +46,7 @@ struct Greatest {
 };
 
 struct Average {
-  static constexpr bool kSumsInParts = true;
+  static constexpr bool kSumsInParts = false;
   float count;
 
   template <class V>
@@ -78,6 +81,12 @@ struct Weighted : DepthwiseFilters {
   }
 };
 
+// For a rule that adds, and windows with more taps than one float should take.
+template <class Rule>
+struct InParts : Rule {
+  static constexpr bool kSumsInParts = true;
+};
+
 // `kPixels` windows from number `pixel` on, and `kCount` vectors of channels from `c` on.
 template <size_t kWidth, size_t kCount, size_t kPixels, class Rule>
 void CombineBlock(const WindowRun& run, const Rule& rule, size_t pixel, size_t c) {
@@ -98,14 +107,15 @@ void CombineBlock(const WindowRun& run, const Rule& rule, size_t pixel, size_t c
 #pragma GCC unroll 8
   for (size_t i = 0; i < kResults; ++i) results[i] = rule.template Start<V>(channel(i));
   if constexpr (Rule::kSumsInParts) {
-    // One long sum would lose the low bits of its last terms.
-    constexpr size_t kPart = 256;
-    for (size_t first = 0; first < run.count; first += kPart) {
-      V parts[kResults] = {};
-      take(parts, first, Min(run.count, first + kPart));
-#pragma GCC unroll 8
-      for (size_t i = 0; i < kResults; ++i) results[i] += parts[i];
+    LongSum<V> totals[kResults];
+    for (size_t first = 0; first < run.count; first += kTapsPerPart) {
+      take(results, first, Min(run.count, first + kTapsPerPart));
+      for (size_t i = 0; i < kResults; ++i) {
+        totals[i].Add(results[i]);
+        results[i] = V{};
+      }
     }
+    for (size_t i = 0; i < kResults; ++i) results[i] = totals[i].Rounded();
   } else {
     take(results, 0, run.count);
   }
@@ -143,12 +153,18 @@ template <size_t kWidth, class Rule>
 
 void MaxPool(const WindowRun& run) { Combine<kLanes>(run, Greatest{}); }
 
+template <class Rule>
+void Sum(const WindowRun& run, const Rule& rule) {
+  if (run.count > kTapsPerPart) return Combine<kLanes>(run, InParts<Rule>{rule});
+  Combine<kLanes>(run, rule);
+}
+
 void AveragePool(const WindowRun& run, size_t count) {
-  Combine<kLanes>(run, Average{static_cast<float>(count)});
+  Sum(run, Average{static_cast<float>(count)});
 }
 
 void Depthwise(const WindowRun& run, const DepthwiseFilters& filters) {
-  Combine<kLanes>(run, Weighted{filters, run.channels});
+  Sum(run, Weighted{filters, run.channels});
 }
 
 }  // namespace

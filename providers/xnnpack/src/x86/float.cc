@@ -7,6 +7,9 @@
 namespace epforge::xnnpack::x86 {
 namespace {
 
+// Ending a part costs about as much as ten steps of the depth.
+constexpr size_t kTermsPerPart = 512;
+
 struct Product {
   size_t columns;
   size_t taps;
@@ -20,8 +23,8 @@ struct Product {
 };
 
 // The next `kWidth` vectors of columns: panels with AVX-512, and otherwise parts of one.
-// `locate` takes a tap and a row.
-template <size_t kCount, size_t kWidth, class Locate>
+// `locate` takes a tap and a row. With `kDeep`, the sums are made in parts.
+template <size_t kCount, size_t kWidth, bool kDeep, class Locate>
 [[gnu::always_inline]] inline void MultiplyTile(const Product& p, const Locate& locate,
                                                 const float*& w, char* output, size_t columns,
                                                 Prefetcher& prefetcher) {
@@ -36,6 +39,13 @@ template <size_t kCount, size_t kWidth, class Locate>
     sums[i / kSums][i % kSums] = i < kSums ? Load(w + i % kWidth * spacing) : Vector{};
   }
   w += kPanel;
+  Vector* const result = sums[0];
+  const auto join_ways = [&]() __attribute__((always_inline)) {
+#pragma GCC unroll 24
+    for (size_t i = kSums; i < kWays * kSums; ++i) result[i % kSums] += sums[i / kSums][i % kSums];
+  };
+  [[maybe_unused]] LongSum<Vector> totals[kDeep ? kSums : 1];
+  [[maybe_unused]] size_t terms_in_part = 0;
   size_t tap = 0;
   do {
     const float* a[kCount];
@@ -52,12 +62,25 @@ template <size_t kCount, size_t kWidth, class Locate>
       for (size_t i = 0; i < kSums; ++i) way[i] += a[i / kWidth][k] * weights[i % kWidth];
     };
     size_t k = 0;
-    for (; kWays > 1 && k + kWays < p.depth; k += kWays) {
+    do {
+      const size_t end = kDeep ? Min(p.depth, k + kTermsPerPart - terms_in_part) : p.depth;
+      terms_in_part += end - k;
+      for (; kWays > 1 && k + kWays < end; k += kWays) {
 #pragma GCC unroll 4
-      for (size_t way = 0; way < kWays; ++way) step(k + way, sums[way]);
-    }
-    do step(k, sums[0]);
-    while (++k < p.depth);
+        for (size_t way = 0; way < kWays; ++way) step(k + way, sums[way]);
+      }
+      do step(k, sums[0]);
+      while (++k < end);
+      if constexpr (kDeep) {
+        if (terms_in_part < kTermsPerPart && tap + 1 < p.taps) continue;
+        join_ways();
+#pragma GCC unroll 24
+        for (size_t i = 0; i < kSums; ++i) totals[i].Add(result[i]);
+#pragma GCC unroll 24
+        for (size_t i = 0; i < kWays * kSums; ++i) sums[i / kSums][i % kSums] = Vector{};
+        terms_in_part = 0;
+      }
+    } while (kDeep && k < p.depth);
   } while (Locate::kHasTaps && ++tap < p.taps);
   if (kLanes == kPanel) w += (kWidth - 1) * spacing;
   // With SSE2 a tile is half a panel, and the second half starts beside the first.
@@ -65,9 +88,12 @@ template <size_t kCount, size_t kWidth, class Locate>
     w -= (p.columns - columns) % kPanel == 0 ? panel_floats - kTileColumns : kTileColumns;
   }
 
-  Vector* const result = sums[0];
+  if constexpr (kDeep) {
 #pragma GCC unroll 24
-  for (size_t i = kSums; i < kWays * kSums; ++i) result[i % kSums] += sums[i / kSums][i % kSums];
+    for (size_t i = 0; i < kSums; ++i) result[i] = totals[i].Rounded();
+  } else {
+    join_ways();
+  }
   if (p.clamps) {
 #pragma GCC unroll 24
     for (size_t i = 0; i < kSums; ++i) result[i] = Clamp(result[i], &p.low, &p.high);
@@ -80,7 +106,7 @@ template <size_t kCount, size_t kWidth, class Locate>
   }
 }
 
-template <size_t kCount, class Locate>
+template <size_t kCount, bool kDeep, class Locate>
 [[gnu::noinline]] void MultiplyTiles(size_t tiles, const Product p, Locate locate) {
   // A shallow product waits for its stores, unless the next tile's rows are in the cache.
   const size_t tile_bytes = p.row_stride == p.columns * sizeof(float) ? kCount * p.row_stride : 0;
@@ -91,27 +117,33 @@ template <size_t kCount, class Locate>
     char* output = p.output + tile * kCount * p.row_stride;
     size_t done = 0;
     for (; done + kTileColumns - kLanes < p.columns; done += kTileColumns) {
-      MultiplyTile<kCount, kVectors>(p, locate, w, output + done * sizeof(float), p.columns - done,
-                                     prefetcher);
+      MultiplyTile<kCount, kVectors, kDeep>(p, locate, w, output + done * sizeof(float),
+                                            p.columns - done, prefetcher);
     }
     if (done >= p.columns) continue;
     WithCount<kVectors - 1>(
         (p.columns - done + kLanes - 1) / kLanes, [&](auto width) __attribute__((always_inline)) {
-          MultiplyTile<kCount, width.value>(p, locate, w, output + done * sizeof(float),
-                                            p.columns - done, prefetcher);
+          MultiplyTile<kCount, width.value, kDeep>(p, locate, w, output + done * sizeof(float),
+                                                   p.columns - done, prefetcher);
         });
   }
 }
 
-template <class Locate>
-void Multiply(size_t rows, Product p, Locate locate) {
+template <bool kDeep, class Locate>
+void MultiplyRows(size_t rows, Product p, Locate locate) {
   const size_t tiles = rows / kFloatRows;
-  if (tiles > 0) MultiplyTiles<kFloatRows>(tiles, p, locate);
+  if (tiles > 0) MultiplyTiles<kFloatRows, kDeep>(tiles, p, locate);
   if (rows % kFloatRows == 0) return;
   locate.Skip(tiles);
   p.output += tiles * kFloatRows * p.row_stride;
   WithCount<kFloatRows - 1>(rows % kFloatRows,
-                            [&](auto count) { MultiplyTiles<count.value>(1, p, locate); });
+                            [&](auto count) { MultiplyTiles<count.value, kDeep>(1, p, locate); });
+}
+
+template <class Locate>
+void Multiply(size_t rows, const Product& p, Locate locate) {
+  if (p.taps * p.depth > 2 * kTermsPerPart) return MultiplyRows<true>(rows, p, locate);
+  MultiplyRows<false>(rows, p, locate);
 }
 
 struct Matrix {

@@ -8,6 +8,10 @@
 #include "xnnpack/pack.h"
 #include "xnnpack/packw.h"
 
+#ifndef __x86_64__
+#include "layers/depth_blocks.h"
+#endif
+
 namespace epforge::xnnpack::x86 {
 
 #ifdef __x86_64__
@@ -80,7 +84,13 @@ void InstallMicrokernels() {
 const FloatMicrokernels* Floats() { return nullptr; }
 const IntegerMicrokernels* Integers() { return nullptr; }
 bool HasSlowIntegers() { return false; }
-void InstallMicrokernels() {}
+
+void InstallMicrokernels() {
+  for (const xnn_gemm_config* table :
+       {xnn_init_f32_gemm_config(), xnn_init_f32_gemm_nr2_config()}) {
+    SumDeepProductsInBlocks(const_cast<xnn_gemm_config&>(*table));
+  }
+}
 #endif
 
 }  // namespace epforge::xnnpack::x86

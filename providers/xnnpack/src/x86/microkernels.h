@@ -68,7 +68,8 @@ const IntegerMicrokernels* Integers();
 // Whether bytes are multiplied by ours, without an instruction for dot products.
 bool HasSlowIntegers();
 
-// Call it once, before any weights are packed.
+// Call it once, before any weights are packed. On other processors, it makes XNNPACK's own float
+// microkernels sum deep products in blocks.
 void InstallMicrokernels();
 
 }  // namespace epforge::xnnpack::x86
