@@ -15,11 +15,11 @@ def window_sums(operator, window, *operands):
         return compute(window, *operands), compute(window, *map(abs, operands))
 
 
-def check_sums(actual, exact, terms, label=""):
+def check_sums(actual, exact, terms, label="", tolerance=TOLERANCE):
     """Infinities and NaN must match. A sum whose terms overflow is not judged."""
     assert actual.shape == exact.shape
     with np.errstate(invalid="ignore"):
-        close = abs(actual - exact) <= TOLERANCE * terms + np.where(terms > 0, FLOAT.tiny, 0)
+        close = abs(actual - exact) <= tolerance * terms + np.where(terms > 0, FLOAT.tiny, 0)
     same = (actual == exact) | np.isnan(actual) & np.isnan(exact)
     right = np.where(np.isfinite(terms), close | (terms > FLOAT.max), same)
     if not right.all():

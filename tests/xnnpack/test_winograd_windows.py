@@ -5,6 +5,7 @@ import pytest
 from cann.provider.support import floats
 from xnnpack.own_terms import check_clamped_sums, check_sums, window_sums
 
+from epforge.conformance.arithmetic.sums import WINOGRAD_TOLERANCE
 from epforge.models.builder import GraphBuilder
 
 pytestmark = pytest.mark.native
@@ -90,6 +91,28 @@ def test_each_output_is_judged_by_its_own_terms(xnnpack, sizes):
             [y] = session.run({"x": x})
             exact, terms = window_sums("Conv", WINDOW, x, w, bias)
             check_sums(y, exact, terms, f"{kind} filters, {name}")
+
+
+@pytest.mark.parametrize("channels", [16, 64, 256])
+def test_channels_that_are_alike_or_opposed_keep_the_bound(xnnpack, channels):
+    """Their partial sums are far larger than any one channel, and their roundings add up."""
+    random = np.random.default_rng(channels)
+    signs = np.where(np.arange(channels) < channels // 2, 1, -1)[:, None, None]
+    near_one = 1 + floats(16, channels, 3, 3) / 30
+    kinds = {
+        "equal": np.ones_like(near_one) * floats(16, 1, 3, 3),
+        "opposed": near_one * signs,
+        "opposed, with a small tap": changed(near_one * signs, np.s_[..., 1, 1], factor=1 / 6),
+    }
+    shape = (1, channels, 14, 14)
+    for kind, weights in kinds.items():
+        w, bias = np.float32(weights), np.zeros(16, np.float32)
+        session = xnnpack.open(convolution(shape, w, bias))
+        for decades in np.linspace(0.3, 1.5, 8):
+            loudness = 10 ** random.normal(0, decades, shape[2:])
+            x = np.float32(loudness * (1 + floats(*shape) / 30 * (kind != "equal")))
+            [y] = session.run({"x": x})
+            check_sums(y, *window_sums("Conv", WINDOW, x, w, bias), kind, WINOGRAD_TOLERANCE)
 
 
 @large_and_small_tiles

@@ -15,6 +15,8 @@ namespace {
 // With fewer, the transforms cost more than the products save.
 constexpr size_t kMinChannels = 16;
 static_assert(kMinChannels >= kMinWinogradChannels);
+// With more, the outputs that are summed directly would need their sums cut into parts.
+constexpr size_t kMaxInputs = 4096;
 constexpr size_t kMinTiles = 9;
 // With fewer, the last ones would leave threads idle.
 constexpr size_t kMinBlocksPerThread = 4;
@@ -38,8 +40,9 @@ struct TileOrigin {
   size_t image, row, column;
 };
 
-// The transforms' rounding grows with the depth of the planes' sums. This keeps it within
-// `kTolerance` of the magnitudes of an output's own terms. The factor is from measurements.
+// The transforms' rounding grows with the depth of the planes' sums. This aims to keep it within
+// `kTolerance` of the magnitudes of an output's own terms. The factor is from measurements. The
+// promise is five times as much, because the terms and the partial sums are only estimated.
 float LeastShare(size_t inputs) {
   constexpr float kTolerance = 2e-5f;
   return 1.8f * 0x1p-24f * (2 + std::sqrt(static_cast<float>(inputs))) / kTolerance;
@@ -59,7 +62,8 @@ class WinogradLayer final : public Layer {
         zeros_(inputs_),
         bias_(weights.FloatBias()),
         input_scales_(inputs_),
-        output_scales_(outputs_) {
+        output_scales_(outputs_),
+        drifts_(outputs_) {
     const size_t stride = PlaneStride(product_.panel() * inputs_);
     std::vector<float> panel((planes_ + 1) * stride);
     for (size_t first = 0; first < outputs_; first += product_.panel()) {
@@ -73,12 +77,14 @@ class WinogradLayer final : public Layer {
         product_.Pack(&panel[plane * stride], first, count, PackedPlane(plane));
       }
     }
+    for (size_t output = 0; output < outputs_; ++output) drifts_[output] = DriftOf(output);
     filters_ = {inputs_,
                 outputs_,
                 taps_.data<float>(),
                 bias_.data(),
                 input_scales_.data(),
                 output_scales_.data(),
+                drifts_.data(),
                 LeastShare(inputs_)};
   }
 
@@ -117,6 +123,21 @@ class WinogradLayer final : public Layer {
     for (size_t c = 0; scale > 0 && c < inputs_; ++c) {
       input_scales_[c] = std::max(input_scales_[c], raised(largest[c]) / scale);
     }
+  }
+
+  // The largest partial sum of one tap's scaled weights, divided by the number of channels.
+  float DriftOf(size_t output) const {
+    const float* taps = taps_.data<float>() + output * 9 * inputs_;
+    float sums[9] = {};
+    float most[9] = {};
+    for (size_t c = 0; c < inputs_; ++c) {
+      const float factor = 1 / std::max(input_scales_[c], kLeastWinogradScale);
+      for (size_t tap = 0; tap < 9; ++tap) {
+        sums[tap] += taps[tap * inputs_ + c] * factor;
+        most[tap] = std::max(most[tap], std::fabs(sums[tap]));
+      }
+    }
+    return *std::max_element(most, most + 9) / inputs_;
   }
 
   Geometry Measure(const Lowering& lowering) const {
@@ -226,6 +247,7 @@ class WinogradLayer final : public Layer {
   const std::vector<float> bias_;
   std::vector<float> input_scales_;
   std::vector<float> output_scales_;
+  std::vector<float> drifts_;
   WinogradFilters filters_;
 };
 
@@ -261,7 +283,8 @@ const WinogradTransforms* ChooseTransforms(const Graph& graph, const Op& op) {
   const Shape& weight = graph.ShapeOf(op.inputs[1]);
   const size_t channels = std::min(weight[0], weight[1]);
   if (window.strides != Shape{1, 1} || window.dilations != Shape{1, 1} || window.groups != 1 ||
-      weight[2] != 3 || weight[3] != 3 || channels < kMinChannels) {
+      weight[2] != 3 || weight[3] != 3 || channels < kMinChannels ||
+      size_t(weight[1]) > kMaxInputs) {
     return nullptr;
   }
   const std::optional<Shape>& input = graph.values[op.inputs[0]].shape;

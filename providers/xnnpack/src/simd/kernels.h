@@ -24,6 +24,8 @@ struct WinogradFilters {
   // No weight's magnitude exceeds the product of its input's scale and its output's.
   const float* input_scales;
   const float* output_scales;
+  // For each output, how far its weights' signs alone let a partial sum stray, per input channel.
+  const float* drifts;
   // A sum is kept if its terms' magnitudes add up to this part of the planes' largest value.
   float least_share;
 };
@@ -33,8 +35,11 @@ struct WinogradTile {
   // How many of its outputs lie within the image.
   size_t rows;
   size_t columns;
-  // The input transform sets it: the largest magnitude of a window in one scaled channel.
-  float peak;
+  // The input transform sets these two. Channels that cancel each other leave their rounding in the
+  // planes, but not their size. `hidden` times an output's scale, and `loudness` times its drift,
+  // estimate the partial sums.
+  float hidden;
+  float loudness;
 };
 
 struct WinogradOutput {

@@ -2,8 +2,9 @@
 //
 // The transforms mix all the pixels of a tile, so each output gets rounding errors in proportion to
 // the tile's largest value. That is harmless only if the terms of the output's own sum are not much
-// smaller. The last plane estimates those terms from below, and an output that falls short is
-// summed directly. So are all the outputs of a tile with an infinity, a NaN or an overflow.
+// smaller. The last plane estimates those terms, from each channel's smallest tap and its faintest
+// window. An output that falls short is summed directly. So are all the outputs of a tile with an
+// infinity, a NaN or an overflow.
 #pragma once
 
 #include "simd/kernels.h"
@@ -19,6 +20,7 @@ struct F2 {
   // One pixel can be in all four windows, and in one of them under the smallest tap.
   static constexpr float kTapSpread = 1;
   static constexpr float kGain = 1;
+  static constexpr float kErrors[kTile] = {1, 1};
 
   static void Weights(const Vector (&g)[3], Vector (&u)[kSpan]) {
     u[0] = g[0];
@@ -48,9 +50,13 @@ struct F4 {
   static constexpr float kA = 0.70710678118f;
   static constexpr float kB = 1.41421356237f;
   // A channel's taps count as their mean magnitude, but as no more than this times the smallest.
-  static constexpr float kTapSpread = 6;
+  // The terms can be overstated as much. With 1, trained networks would be a few percent slower.
+  static constexpr float kTapSpread = 2;
   // How much `Output` magnifies planes 3 and 4.
   static constexpr float kGain = 2 * kB;
+  // How much of the planes' rounding reaches each output: the lengths of the rows of `Output`, with
+  // that gain taken out.
+  static constexpr float kErrors[kTile] = {1, 0.68f, 0.68f, 1};
 
   static void Weights(const Vector (&g)[3], Vector (&u)[kSpan]) {
     const Vector even_a = g[0] + 0.5f * g[2];
@@ -159,6 +165,8 @@ template <class F>
   const size_t rows = tile.rows;
   const size_t columns = tile.columns;
   Vector peak{};
+  Vector loudest{};
+  Vector faintest{};
   ForVectors(filters.inputs, [&](size_t c) {
     const auto read = [&](size_t row, size_t column) {
       return Load(tile.pixels[row * F::kSpan + column] + c);
@@ -174,9 +182,19 @@ template <class F>
           if (row % (F::kTile - 1) == 0 && column % (F::kTile - 1) == 0) most = Max(most, window);
         });
     Store(planes + kLastPlane<F> * plane_stride + c, least);
-    peak = Max(peak, most * Load(filters.input_scales + c));
+    const Vector scales = Load(filters.input_scales + c);
+    peak = Max(peak, most * scales);
+    loudest += most * scales;
+    faintest += least * scales;
   });
-  tile.peak = GreatestOf(peak);
+  tile.loudness = SumOf(loudest) * 0.4f;
+  // With unrelated signs, a partial sum stays near its largest term.
+  const float largest = GreatestOf(peak);
+  tile.hidden = largest > 0 ? Max(largest, kLeastWinogradScale) / 4 : 0;
+  // Inputs that follow their weights' signs make it grow with every term. Assuming that of every
+  // tile would be slow, and it only matters where some windows are far louder than others.
+  const float all = tile.loudness / 2;
+  if (all * filters.least_share > SumOf(faintest)) tile.hidden = Max(tile.hidden, all);
 }
 
 // Judges the sums of one tile, for a vector of output channels.
@@ -185,56 +203,107 @@ struct Verdict {
   Vector needed;
   Vector bias;
 
-  Bits Accepts(Vector terms) const { return needed - terms - bias <= 0; }
+  // `share` is of the rounding that the tile's corners get.
+  Bits Accepts(Vector terms, float share = 1) const { return needed * share - terms - bias <= 0; }
 };
 
-// Sums the windows of one row of a tile directly, for one output channel.
-template <class F>
-void SumRow(const float* const* pixels, const float* taps, size_t channels,
-            float (&result)[F::kTile]) {
-  Vector sums[F::kTile] = {};
-  float tails[F::kTile] = {};
-  for (size_t tap = 0; tap < 9; ++tap, taps += channels) {
-    const float* const* x = pixels + tap / 3 * F::kSpan + tap % 3;
-    size_t c = 0;
-    for (; c + kLanes <= channels; c += kLanes) {
-#pragma GCC unroll 4
-      for (size_t i = 0; i < F::kTile; ++i) sums[i] += Load(x[i] + c) * Load(taps + c);
+// Sums `kCount` neighbouring windows directly, for one output channel.
+template <class F, size_t kCount>
+[[gnu::always_inline]] inline void SumDirectly(const float* const* pixels, const float* taps,
+                                               size_t channels, float* result) {
+  Vector totals[kCount] = {};
+  const size_t whole = channels / kLanes * kLanes;
+#pragma GCC unroll 3
+  for (size_t row = 0; row < 3; ++row) {
+    const float* const* x = pixels + row * F::kSpan;
+    const float* w = taps + row * 3 * channels;
+    // A sum for each tap hides the latency of an FMA, and each pixel is loaded only once.
+    Vector sums[kCount][3] = {};
+    for (size_t c = 0; c < whole; c += kLanes) {
+#pragma GCC unroll 12
+      for (size_t i = 0; i < 3 * kCount; ++i) {
+        sums[i / 3][i % 3] += Load(x[i / 3 + i % 3] + c) * Load(w + i % 3 * channels + c);
+      }
     }
-    for (; c < channels; ++c) {
 #pragma GCC unroll 4
-      for (size_t i = 0; i < F::kTile; ++i) tails[i] += x[i][c] * taps[c];
-    }
+    for (size_t i = 0; i < kCount; ++i) totals[i] += sums[i][0] + sums[i][1] + sums[i][2];
   }
 #pragma GCC unroll 4
-  for (size_t i = 0; i < F::kTile; ++i) result[i] = SumOf(sums[i]) + tails[i];
+  for (size_t i = 0; i < kCount; ++i) result[i] = SumOf(totals[i]);
+  for (size_t tap = 0; whole < channels && tap < 9; ++tap) {
+    const float* const* x = pixels + tap / 3 * F::kSpan + tap % 3;
+    for (size_t c = whole; c < channels; ++c) {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kCount; ++i) result[i] += x[i][c] * taps[tap * channels + c];
+    }
+  }
+}
+
+// A bit for each output of the tile whose window has only zeros.
+template <class F>
+uint32_t BlankWindows(const WinogradTile& tile, size_t channels) {
+  uint64_t blank_pixels = 0;
+  for (size_t i = 0; i < F::kSpan * F::kSpan; ++i) {
+    Bits any{};
+    ForVectors(channels, [&](size_t c) { any |= BitsAs<Bits>(Load(tile.pixels[i] + c)); });
+    blank_pixels |= uint64_t{AllOf((any & INT32_MAX) == 0)} << i;
+  }
+  constexpr uint64_t kWindow = 7 | 7 << F::kSpan | 7 << 2 * F::kSpan;
+  uint32_t blank = 0;
+  for (size_t i = 0; i < F::kTile * F::kTile; ++i) {
+    const uint64_t window = kWindow << (i / F::kTile * F::kSpan + i % F::kTile);
+    blank |= uint32_t{(blank_pixels & window) == window} << i;
+  }
+  return blank;
 }
 
 // For the channels from `first` on. A sum's own magnitude may yet show that its terms are large.
 template <class F>
-[[gnu::noinline]] void MendOutputs(const WinogradFilters& filters, const WinogradTile& tile,
-                                   const float* planes, size_t plane_stride,
-                                   const WinogradOutput& output, size_t first, Verdict verdict) {
+[[gnu::noinline, gnu::flatten]] void MendOutputs(const WinogradFilters& filters,
+                                                 const WinogradTile& tile, const float* planes,
+                                                 size_t plane_stride, const WinogradOutput& output,
+                                                 size_t first, Verdict verdict) {
   const auto read = [&](size_t row, size_t column) {
     return Load(planes + (row * F::kSpan + column) * plane_stride + first);
   };
   const Vector terms = Load(planes + kLastPlane<F> * plane_stride + first);
-  Bits doubts[F::kTile] = {};
+  // For each channel, a bit for each output of the tile.
+  Bits doubts{};
   AlongBothAxes<F::kSpan, F::kTile, F::Output>(read, [&](size_t row, size_t column, Vector sum) {
-    if (column < tile.columns) doubts[row] |= ~verdict.Accepts(Max(terms, Abs(sum)));
+    if (row >= tile.rows || column >= tile.columns) return;
+    const Bits sound = verdict.Accepts(Max(terms, Abs(sum)), F::kErrors[row] * F::kErrors[column]);
+    doubts |= ~sound & (1 << (row * F::kTile + column));
   });
+  // A window of zeros is the faintest in every channel, so it leaves no terms at all.
+  const uint32_t blank = AllOf(terms == 0) ? BlankWindows<F>(tile, filters.inputs) : 0;
   for (size_t lane = 0; lane < kLanes; ++lane) {
     const size_t channel = first + lane;
-    for (size_t row = 0; row < tile.rows; ++row) {
-      if (!doubts[row][lane]) continue;
+    const float* taps = filters.taps + channel * 9 * filters.inputs;
+    const auto store = [&](size_t row, size_t column, float sum) {
+      const size_t place = row * output.row_stride + column * filters.outputs + channel;
+      float value = sum + filters.bias[channel];
+      if (output.residual) value += output.residual[place];
+      output.data[place] = Clamp(value, output.low, output.high);
+    };
+    constexpr uint32_t kWholeRow = (1 << F::kTile) - 1;
+    // Zeros give a NaN under a weight that is not finite, and that shows in the verdict.
+    const uint32_t zeros = __builtin_isfinite(verdict.needed[lane]) ? doubts[lane] & blank : 0;
+    for (uint32_t rest = zeros; rest != 0; rest &= rest - 1) {
+      store(__builtin_ctz(rest) / F::kTile, __builtin_ctz(rest) % F::kTile, 0);
+    }
+    for (uint32_t rest = doubts[lane] & ~zeros; rest != 0;) {
+      const size_t row = __builtin_ctz(rest) / F::kTile;
+      const size_t column = __builtin_ctz(rest) % F::kTile;
+      const float* const* pixels = tile.pixels + row * F::kSpan + column;
       float sums[F::kTile];
-      SumRow<F>(tile.pixels + row * F::kSpan, filters.taps + channel * 9 * filters.inputs,
-                filters.inputs, sums);
-      for (size_t column = 0; column < tile.columns; ++column) {
-        const size_t place = row * output.row_stride + column * filters.outputs + channel;
-        float value = sums[column] + filters.bias[channel];
-        if (output.residual) value += output.residual[place];
-        output.data[place] = Clamp(value, output.low, output.high);
+      if ((rest >> (row * F::kTile) & kWholeRow) == kWholeRow) {
+        SumDirectly<F, F::kTile>(pixels, taps, filters.inputs, sums);
+        for (size_t i = 0; i < F::kTile; ++i) store(row, i, sums[i]);
+        rest &= ~(kWholeRow << (row * F::kTile));
+      } else {
+        SumDirectly<F, 1>(pixels, taps, filters.inputs, sums);
+        store(row, column, sums[0]);
+        rest &= rest - 1;
       }
     }
   }
@@ -251,8 +320,8 @@ template <class F>
   const size_t columns = tile.columns;
   const Vector low = Splat(output.low);
   const Vector high = Splat(output.high);
-  // Large channels that cancel each other leave their rounding in the planes, but not their size.
-  const float hidden = tile.peak > 0 ? Max(tile.peak, kLeastWinogradScale) / 4 : 0;
+  const float hidden = tile.hidden;
+  const float loudness = tile.loudness;
   ForVectors(channels, [&](size_t c) {
     const Vector bias = Load(filters.bias + c);
     // By how many axes magnify them. As integers, magnitudes keep their order and NaN is greatest.
@@ -273,6 +342,7 @@ template <class F>
         });
 
     Bits worst = BitsAs<Bits>(hidden * Load(filters.output_scales + c));
+    worst = Max(worst, BitsAs<Bits>(Abs(loudness * Load(filters.drifts + c))));
     worst = Max(worst, largest[0]);
     worst = Max(worst, BitsAs<Bits>(BitsAs<Vector>(largest[1]) * F::kGain));
     worst = Max(worst, BitsAs<Bits>(BitsAs<Vector>(largest[2]) * (F::kGain * F::kGain)));

@@ -12,6 +12,8 @@ from epforge.conformance.window_reference import WINDOW_OPERATORS
 from epforge.models.builder import Array
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
+#: For the float32 convolutions that suit Winograd's method, whose transforms magnify rounding.
+WINOGRAD_TOLERANCE = 1e-4
 
 
 def _sum(
@@ -22,6 +24,7 @@ def _sum(
     bias: Array | float = 0,
     headroom: float = 1,
     largest: float = LARGEST,
+    least_tolerance: float = 0,
 ) -> Bounds:
     """Bound `linear(*factors) + bias`, where `linear` has no negative coefficient.
 
@@ -30,7 +33,7 @@ def _sum(
     sizes = [abs(finite_part(factor)) for factor in factors]
     value, products = linear(*factors) + bias, linear(*sizes)
     bias_size = abs(finite_part(np.asarray(bias)))
-    tolerance = op.sum_tolerance(terms)
+    tolerance = op.sum_tolerance(terms) + max(least_tolerance - op.tolerance, 0)
     slack = tolerance * products + op.underflow * (1 if op.is_half else terms) * (products > 0)
     if op.narrowed:
         largest = _LARGEST_HALF
@@ -52,6 +55,14 @@ def _sum(
     return result
 
 
+def _suits_winograd(op: Operation, w: Array) -> bool:
+    steps = [*op.attributes.get("strides", []), *op.attributes.get("dilations", [])]
+    is_plain = {*steps, op.attributes.get("group", 1)} == {1}
+    return (
+        op.node.op_type == "Conv" and is_plain and w.shape[2:] == (3, 3) and min(w.shape[:2]) >= 16
+    )
+
+
 @bounds("Conv", "ConvTranspose")
 def convolution(op: Operation, x: Array, w: Array, bias: Array | None = None) -> Bounds:
     convolve = functools.partial(WINDOW_OPERATORS[op.node.op_type], op.attributes)
@@ -61,7 +72,8 @@ def convolution(op: Operation, x: Array, w: Array, bias: Array | None = None) ->
         filters = w.reshape(groups, -1, *w.shape[1:]).swapaxes(1, 2)
     terms = x.shape[1] // groups * math.prod(w.shape[2:])
     offset = 0.0 if bias is None else bias.reshape(per_channel)
-    result = _sum(op, convolve, x, w, terms=terms, bias=offset)
+    least = WINOGRAD_TOLERANCE if _suits_winograd(op, w) else 0
+    result = _sum(op, convolve, x, w, terms=terms, bias=offset, least_tolerance=least)
     if np.isfinite(w).all():
         return result
     # Padding, and the gaps in a transposed convolution, may be multiplied as zeros or be skipped.
