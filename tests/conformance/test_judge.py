@@ -18,6 +18,7 @@ from epforge.conformance.long_cases import long_cases
 from epforge.conformance.onnx_cases import onnx_cases
 from epforge.conformance.random_cases import random_cases
 from epforge.conformance.reference import with_constants
+from epforge.conformance.scaled_cases import scaled_cases
 from epforge.errors import CheckError
 from epforge.smoke.plugin import lacks_kernel, open_on_cpu
 
@@ -82,6 +83,20 @@ def test_the_cpu_provider_passes_along_long_axes(operator):
     verdicts = [passes(*each) for each in cpu_runs(long_cases(operator))]
     assert len(verdicts) > 10
     assert all(verdicts)
+
+
+@pytest.mark.parametrize("operator", ["Conv", "ConvTranspose", "Gemm", "MatMul"])
+def test_the_cpu_provider_passes_with_elements_of_many_sizes(operator):
+    assert [passes(*each) for each in cpu_runs(scaled_cases(operator))] == [True] * 5
+
+
+def test_a_long_sum_in_one_float_is_caught():
+    cases = [case for case in long_cases("MatMul") if "dense" in case.name]
+    assert len(cases) == 2
+    for case in cases:
+        run = case.runs[0]
+        [y] = open_on_cpu(case.model).run(run.feeds)
+        assert not passes(case, run, [np.full_like(y, run.feeds["x0"][0].cumsum()[-1])])
 
 
 @pytest.mark.parametrize("operator", ["MatMul", "ReduceMean", "ReduceSum"])

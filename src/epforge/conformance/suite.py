@@ -17,6 +17,7 @@ from epforge.conformance.onnx_cases import FUNCTIONS, onnx_cases
 from epforge.conformance.operators import GENERATORS
 from epforge.conformance.quantized import QUANTIZED, quantized_cases
 from epforge.conformance.random_cases import random_cases
+from epforge.conformance.scaled_cases import scaled_cases
 from epforge.errors import CheckError
 from epforge.smoke.plugin import Plugin, Session, lacks_kernel, open_on_cpu
 
@@ -53,6 +54,7 @@ def cases_in(group: str) -> Iterator[Case]:
     if group in GENERATORS:
         yield from random_cases(group)
         yield from hard_cases(group)
+        yield from scaled_cases(group)
         yield from long_cases(group)
     if group == GRAPHS:
         yield from graph_cases()
