@@ -1,0 +1,9 @@
+EPFORGE_1 {
+ global:
+  CreateEpFactories;
+  EpforgeGetBuildInfo;
+  GetFunctionEntryByName;
+  ReleaseEpFactory;
+ local:
+  *;
+};

@@ -1,0 +1,1 @@
+epforge_add_provider(mynpu SOURCES src/backend.cc)

@@ -1,0 +1,1 @@
+epforge_add_custom_ops(myops SOURCES src/operators.cc)

@@ -1,0 +1,6 @@
+from orchestrator.conftest import (  # noqa: F401
+    headers,
+    new_workspace,
+    shared_workspace,
+    workspace,
+)
