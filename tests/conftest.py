@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from epforge.conformance.built import read_built_providers
+from epforge.runtime.built import read_built_providers
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

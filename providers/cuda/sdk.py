@@ -4,8 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from epforge.errors import HostError
-from epforge.sdk import Check, Preparation, Prepared, Runtime, Sdk
+from epforge.sdk import Check, HostError, Preparation, Prepared, Runtime, Sdk
 
 from .toolkit import wheels
 from .toolkit.architectures import DEFAULT, choose_architectures, parse_architectures

@@ -4,14 +4,23 @@ import argparse
 import shutil
 from pathlib import Path
 
-from epforge import arguments
-from epforge.errors import EpforgeError, UsageError
-from epforge.locations import cache_dir, host_platform
-from epforge.progress import Progress
-from epforge.resources import processor_name
-from epforge.sdk import Check, Ingredient, Preparation, Prepared, Runtime, Sdk
-from epforge.sources import Sources
-from epforge.toolchain import find_toolchain
+from epforge.sdk import (
+    Check,
+    EpforgeError,
+    Ingredient,
+    Preparation,
+    Prepared,
+    Progress,
+    Runtime,
+    Sdk,
+    Sources,
+    UsageError,
+    cache_dir,
+    find_toolchain,
+    host_platform,
+    parse_path,
+    processor_name,
+)
 
 from .upstream.build import build, location
 from .upstream.download import debian_mirrors, download
@@ -22,7 +31,7 @@ from .upstream.trees import check, find_in
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument_group("XNNPACK").add_argument(
         "--xnnpack-source",
-        type=arguments.path,
+        type=parse_path,
         metavar="DIR",
         help="a checkout of the pinned XNNPACK, or a folder with it and with cpuinfo, pthreadpool "
         "and FXdiv (default: download them)",

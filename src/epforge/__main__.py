@@ -1,5 +1,5 @@
 import sys
 
-from epforge.cli import main
+from epforge.cli.main import main
 
 sys.exit(main())

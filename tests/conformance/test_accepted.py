@@ -2,8 +2,8 @@
 
 import pytest
 
+from epforge.base.errors import CheckError, UsageError
 from epforge.conformance.accepted import check_accepted, record_accepted
-from epforge.errors import CheckError, UsageError
 
 
 @pytest.fixture

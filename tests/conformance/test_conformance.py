@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from epforge.base.errors import CheckError
 from epforge.conformance import accepted
 from epforge.conformance.case import Case, Run
 from epforge.conformance.graphs import graph_cases
@@ -12,7 +13,6 @@ from epforge.conformance.operators import GENERATORS
 from epforge.conformance.quantized import QUANTIZED, quantized_cases
 from epforge.conformance.random_cases import random_cases
 from epforge.conformance.suite import GROUPS, cases_in, check_concurrent_runs, run_cases
-from epforge.errors import CheckError
 from epforge.models import generate
 from epforge.smoke.plugin import open_on_cpu
 

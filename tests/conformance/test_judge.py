@@ -9,6 +9,7 @@ import onnx
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from epforge.base.errors import CheckError
 from epforge.conformance.arithmetic import RULES, output_bounds
 from epforge.conformance.bounds import check_within
 from epforge.conformance.case import Case, Run
@@ -19,7 +20,6 @@ from epforge.conformance.onnx_cases import onnx_cases
 from epforge.conformance.random_cases import random_cases
 from epforge.conformance.reference import with_constants
 from epforge.conformance.scaled_cases import scaled_cases
-from epforge.errors import CheckError
 from epforge.smoke.plugin import lacks_kernel, open_on_cpu
 
 #: ORT's CPU provider drops NaN in these. Its resizing spreads what is not finite to other channels.

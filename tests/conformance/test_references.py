@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+from epforge.base.errors import CheckError
 from epforge.conformance.onnx_cases import onnx_cases
 from epforge.conformance.quantized import quantized_cases
 from epforge.conformance.random_cases import random_case, random_cases
 from epforge.conformance.reference import evaluate_window, newest_opset
 from epforge.conformance.tolerance import check_close, tolerance_for
 from epforge.conformance.window_reference import WINDOW_OPERATORS
-from epforge.errors import CheckError
 from epforge.smoke.plugin import open_on_cpu
 
 

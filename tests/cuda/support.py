@@ -9,8 +9,8 @@ from pathlib import Path
 
 from orchestrator.support import cmake_setting
 
-from epforge.files import fingerprint, locked, sha256
-from epforge.toolchain import find_compiler
+from epforge.base.files import fingerprint, locked, sha256
+from epforge.sdk.toolchain import find_compiler
 
 SOURCES = Path(__file__).with_name("double")
 PROVIDER = Path(__file__).parents[2] / "providers/cuda"

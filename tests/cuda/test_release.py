@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from orchestrator.support import EPFORGE, Process
 
-from epforge.locations import host_platform
+from epforge.base.locations import host_platform
 
 pytestmark = [
     pytest.mark.release,

@@ -3,10 +3,10 @@
 import onnx
 import pytest
 
+from epforge.base.progress import Progress
 from epforge.bench.catalog import MODELS
-from epforge.progress import Progress
-from epforge.smoke.compare import NETWORK_TOLERANCE, network_error
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 from providers.cuda.certification.pytorch import eager
 
 

@@ -6,10 +6,10 @@ import sysconfig
 
 import pytest
 
-from epforge.doctor import process
-from epforge.doctor.python import check_onnxruntime
-from epforge.doctor.tools import check_cmake, check_compiler, check_ninja
-from epforge.toolchain import find_compiler
+from epforge.base import programs
+from epforge.build.doctor.python import check_onnxruntime
+from epforge.build.doctor.tools import check_cmake, check_compiler, check_ninja
+from epforge.sdk.toolchain import find_compiler
 
 COMPILER = shlex.join(find_compiler())
 
@@ -86,7 +86,7 @@ def test_an_unusable_onnxruntime(tmp_path, monkeypatch, source, cause):
     (tmp_path / "onnxruntime.py").write_text(source)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     if cause == "no answer":
-        monkeypatch.setattr(process, "TIMEOUT_SECONDS", 0.2)
+        monkeypatch.setattr(programs, "TIMEOUT_SECONDS", 0.2)
     assert_failed(check_onnxruntime(), cause, "pip install")
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from epforge.doctor import report, run_doctor
-from epforge.errors import HostError, UsageError
+from epforge.base.errors import HostError, UsageError
+from epforge.build.doctor import report
+from epforge.build.doctor.render import print_report
 from epforge.sdk import Check, Sdk
 
 STUB = Sdk("stub")
@@ -33,7 +34,8 @@ def doctor(capsys, monkeypatch):
     monkeypatch.setattr(report, "HOST_CHECKS", [report.check_python])
 
     def run(provider, as_json=False):
-        status = run_doctor({"acme": provider}, Namespace(require_device=False), as_json=as_json)
+        found = report.examine({"acme": provider}, Namespace(require_device=False))
+        status = print_report(found, as_json=as_json)
         output = capsys.readouterr().out
         return status, json.loads(output) if as_json else output
 

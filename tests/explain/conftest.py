@@ -1,7 +1,7 @@
 import pytest
 from explain.support import epforge
 
-from epforge.conformance.built import read_built_providers
+from epforge.runtime.built import read_built_providers
 
 FAULT = "EPFORGE_CANN_EMULATOR_WRONG_RESULT"
 

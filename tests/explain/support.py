@@ -11,7 +11,7 @@ from orchestrator.support import EPFORGE, Result
 
 from epforge.explain.task import explain
 from epforge.models.builder import GraphBuilder
-from epforge.usermodel.flags import Hints, Subject
+from epforge.models.user.subject import Hints, Subject
 
 
 def parse(text, opset=17, functions=""):

@@ -6,12 +6,12 @@ import pytest
 from explain.support import epforge, explained, parse, save
 from onnx import numpy_helper
 
-from epforge.errors import CheckError, UsageError
+from epforge.base.errors import CheckError, UsageError
 from epforge.models import generate
+from epforge.models.user.file import load_model
+from epforge.models.user.inputs import input_shapes, read_inputs, seeded_inputs
+from epforge.models.user.subject import Hints
 from epforge.smoke.plugin import open_on_cpu
-from epforge.usermodel.file import load_model
-from epforge.usermodel.flags import Hints
-from epforge.usermodel.inputs import input_shapes, read_inputs, seeded_inputs
 
 pytestmark = pytest.mark.native
 
@@ -77,7 +77,7 @@ def test_a_sound_model_is_not_blamed_for_an_old_orts_fault(plugin, tmp_path, mon
     def fail(*arguments, **keywords):
         raise RuntimeError("This is an invalid model. Error: Duplicate definition of name (a).")
 
-    monkeypatch.setattr("epforge.usermodel.offered.write_optimized", fail)
+    monkeypatch.setattr("epforge.models.user.offered.write_optimized", fail)
     with pytest.raises(CheckError, match="this version fails to write"):
         explained(plugin, parse(PAIR), tmp_path)
 

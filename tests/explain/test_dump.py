@@ -8,9 +8,9 @@ from onnx import helper, numpy_helper
 from orchestrator.support import contents
 
 from epforge.models import generate
-from epforge.smoke.compare import network_error
+from epforge.models.user import extract
 from epforge.smoke.plugin import open_on_cpu
-from epforge.usermodel import extract
+from epforge.verify.compare import network_error
 
 pytestmark = pytest.mark.native
 

@@ -4,7 +4,7 @@ import pytest
 from explain.support import epforge, explained, parse, save
 
 from epforge.models import NAMES, generate
-from epforge.usermodel.flags import Hints
+from epforge.models.user.subject import Hints
 
 pytestmark = pytest.mark.native
 

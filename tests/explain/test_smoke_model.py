@@ -11,13 +11,13 @@ from models.test_full_size import with_random_weights
 from onnx import numpy_helper
 from orchestrator.support import contents
 
-from epforge.errors import UsageError
+from epforge.base.errors import UsageError
 from epforge.models import generate
-from epforge.smoke.divergence import locate
-from epforge.smoke.own_model import check
-from epforge.smoke.tolerance import Tolerance
-from epforge.smoke.trial import Trial
-from epforge.usermodel.flags import Subject
+from epforge.models.user.subject import Subject
+from epforge.verify.divergence import locate
+from epforge.verify.own_model import check
+from epforge.verify.tolerance import Tolerance
+from epforge.verify.trial import Trial
 
 pytestmark = pytest.mark.native
 

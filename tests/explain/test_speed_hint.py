@@ -7,7 +7,7 @@ import pytest
 from explain.support import epforge, model_result, save
 
 from epforge.models import generate
-from epforge.smoke import SmokeResult
+from epforge.verify.result import SmokeResult
 
 pytestmark = pytest.mark.emulated
 

@@ -9,8 +9,8 @@ import pytest
 from onnx import numpy_helper
 
 from epforge.models.builder import make_model
-from epforge.smoke.compare import NETWORK_TOLERANCE, network_error
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 
 pytestmark = pytest.mark.native
 

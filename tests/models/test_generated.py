@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 from epforge.models import NAMES, generate
-from epforge.smoke.compare import NETWORK_TOLERANCE, network_error
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 
 #: Batch sizes and sequence lengths. The last returns to the first, with other data.
 SIZES = [(1, 16), (3, 7), (2, 1), (1, 40), (1, 16)]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from epforge.models.transformer import token_feeds
-from epforge.smoke.compare import NETWORK_TOLERANCE, network_error
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 
 pytestmark = pytest.mark.native
 

@@ -5,9 +5,9 @@ import shutil
 import pytest
 from orchestrator.support import appended, files_in, replace
 
-from epforge.errors import UsageError
-from epforge.locations import host_platform
-from epforge.providers import open_provider
+from epforge.base.errors import UsageError
+from epforge.base.locations import host_platform
+from epforge.build.providers import open_provider
 
 
 def contents(folder):

@@ -5,9 +5,9 @@ import shutil
 import pytest
 from orchestrator.support import appended, replace
 
-from epforge.errors import HostError, UsageError
-from epforge.locations import SOURCE_ROOT, host_platform
-from epforge.providers import discover, select
+from epforge.base.errors import HostError, UsageError
+from epforge.base.locations import SOURCE_ROOT, host_platform
+from epforge.build.providers import discover, select
 
 
 @pytest.fixture

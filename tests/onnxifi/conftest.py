@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from onnxifi.support import Host
 
-from epforge.libraries import file_name
-from epforge.onnxifi.host import ORT_VARIABLE, Library, packaged_ort
+from epforge.runtime.libraries import file_name
+from epforge.verify.onnxifi.host import ORT_VARIABLE, Library, packaged_ort
 
 DEBIAN_HEADER = Path("/usr/include/onnx/onnxifi_loader.h")
 

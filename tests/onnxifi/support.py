@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import onnx
 
-from epforge.onnxifi.host import FENCE_TAG, Fence, describe
+from epforge.verify.onnxifi.host import FENCE_TAG, Fence, describe
 
 _HEADER = Path("/usr/include/onnx/onnxifi.h")
 

@@ -10,8 +10,8 @@ from onnxifi.support import model_of, words
 
 from epforge import __version__
 from epforge.models import generate
-from epforge.onnxifi.host import describe
-from epforge.onnxifi.smoke import without_weights
+from epforge.verify.onnxifi.host import describe
+from epforge.verify.onnxifi.smoke import without_weights
 
 pytestmark = pytest.mark.native
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from epforge.locations import SOURCE_ROOT
+from epforge.base.locations import SOURCE_ROOT
 from epforge.models import generate
-from epforge.onnxifi.host import ORT_VARIABLE
-from epforge.onnxifi.smoke import without_weights
-from epforge.smoke.compare import NETWORK_TOLERANCE, network_error
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
+from epforge.verify.onnxifi.host import ORT_VARIABLE
+from epforge.verify.onnxifi.smoke import without_weights
 
 OUR_HEADER = SOURCE_ROOT / "providers/common/onnxifi/onnxifi.h"
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnxifi.support import fence, model_of, words
 
-from epforge.onnxifi.host import describe
+from epforge.verify.onnxifi.host import describe
 
 pytestmark = pytest.mark.native
 

@@ -7,11 +7,11 @@ from explain.support import epforge, parse, save
 from explain.test_dump import BEND, CONTROL_FLOW
 from ops.test_config import assert_ort_reads
 
-from epforge.conformance.built import read_built_providers
-from epforge.errors import UsageError
-from epforge.ops.collect import collect
-from epforge.ops.config import CUSTOM
-from epforge.ops.parser import read_config
+from epforge.base.errors import UsageError
+from epforge.build.ops.collect import collect
+from epforge.build.ops.config import CUSTOM
+from epforge.build.ops.parser import read_config
+from epforge.runtime.built import read_built_providers
 
 
 def collected(model, folder, *, with_types=False, warn=pytest.fail):

@@ -9,10 +9,10 @@ import pytest
 from explain.support import epforge
 from onnxruntime.tools.reduced_build_config_parser import parse_config as parse_with_ort
 
-from epforge.errors import UsageError
-from epforge.ops.config import ALL_OPERATORS, CUSTOM, TYPE_NAMES, format_config, unite
-from epforge.ops.pages import config_page
-from epforge.ops.parser import parse_config, read_config
+from epforge.base.errors import UsageError
+from epforge.build.ops.config import ALL_OPERATORS, CUSTOM, TYPE_NAMES, format_config, unite
+from epforge.build.ops.pages import config_page
+from epforge.build.ops.parser import parse_config, read_config
 
 #: ORT keeps the types of these.
 TYPED = ["Abs", "Add", "Cast", "Conv", "Gather", "Pow", "Where"]

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from explain.support import epforge, parse, save
 
-from epforge.conformance.built import read_built_providers
+from epforge.build.ops.reduction import read_reduction
 from epforge.models import generate
-from epforge.ops.reduction import read_reduction
+from epforge.runtime.built import read_built_providers
 
 LEFT_OUT = "was left out of this build"
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from epforge import ort_headers
-from epforge.downloads import DEFAULT_CHANNEL, fetch, read_pin
+from epforge.base.progress import Progress
+from epforge.fetch import ort_headers
+from epforge.fetch.downloads import DEFAULT_CHANNEL, fetch, read_pin
 from epforge.models import generate
-from epforge.progress import Progress
 
 pytest.register_assert_rewrite("orchestrator.support")
 

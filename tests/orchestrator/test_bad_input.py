@@ -6,7 +6,7 @@ import pytest
 from orchestrator.support import appended, files_in, replace, script
 
 from epforge import __version__
-from epforge.locations import host_platform
+from epforge.base.locations import host_platform
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from contextlib import suppress
 import pytest
 from orchestrator.support import EPFORGE, appended, files_in, needs, script
 
-from epforge.locations import host_platform
-from epforge.toolchain import find_cmake
+from epforge.base.locations import host_platform
+from epforge.sdk.toolchain import find_cmake
 
 EXPORTS = ["CreateEpFactories", "GetFunctionEntryByName", "ReleaseEpFactory", "TinyEdition"]
 SOURCES = {"edition.cc", "plugin.cc", "epforge_tiny_lookup.cc"}

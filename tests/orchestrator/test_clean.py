@@ -5,7 +5,7 @@ import shutil
 import pytest
 from orchestrator.support import files_in
 
-from epforge.outputs import Results
+from epforge.base.outputs import Results
 
 
 def test_only_epforges_trees_go(workspace):

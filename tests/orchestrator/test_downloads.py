@@ -20,9 +20,9 @@ from pathlib import Path
 import pytest
 from orchestrator.support import EPFORGE, copy_checkout, files_in
 
-from epforge import downloads
-from epforge.errors import HostError
-from epforge.progress import Progress
+from epforge.base.errors import HostError
+from epforge.base.progress import Progress
+from epforge.fetch import downloads
 
 FILE = "linux-64/headers-1.0-0.tar.bz2"
 LATE_THREAD = Path(__file__).with_name("late_thread")
@@ -217,7 +217,8 @@ def test_a_backport_beside_an_installed_epforge_shadows_nothing(
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"), encoding="utf-8")
     (packages / "asyncio.py").write_text("raise SystemExit('This is an old backport.')")
     program = (
-        "import sys; from epforge import downloads, ort_headers, progress;"
+        "import sys; from epforge.base import progress;"
+        "from epforge.fetch import downloads, ort_headers;"
         "downloads.fetch(downloads.read_pin(ort_headers.PIN), sys.argv[1], progress.Progress())"
     )
     workspace.run(tmp_path / "bin/python", "-c", program, mirror.url, NO_PROXY="127.0.0.1").ok()

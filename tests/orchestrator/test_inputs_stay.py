@@ -12,12 +12,12 @@ from onnx.external_data_helper import set_external_data
 from orchestrator.support import ROOT, contents
 from release.bundles import write_bundle
 
-from epforge.downloads import cached
-from epforge.errors import UsageError
-from epforge.output_folder import replacing
-from epforge.outputs import Results, check_file
-from epforge.progress import Progress
-from epforge.usermodel.storage import model_files
+from epforge.base.errors import UsageError
+from epforge.base.output_folder import replacing
+from epforge.base.outputs import Results, check_file
+from epforge.base.progress import Progress
+from epforge.fetch.downloads import cached
+from epforge.models.user.storage import model_files
 
 MODEL = "split/model.onnx"
 

@@ -84,7 +84,7 @@ def test_a_session_is_the_command_in_the_users_folder(workspace):
 
 
 def test_every_command_is_a_session(workspace):
-    commands = {path.stem for path in (ROOT / "src/epforge/commands").glob("[a-z]*.py")}
+    commands = {path.stem for path in (ROOT / "src/epforge/cli/commands").glob("[a-z]*.py")}
     shown = workspace.run(NOX, "--list").ok().stdout
     assert [name for name in (*commands, "lint", "tests") if f" {name} -> " not in shown] == []
 

@@ -6,8 +6,8 @@ import pytest
 from orchestrator.support import appended
 
 from epforge import __version__
-from epforge.errors import UsageError
-from epforge.providers import discover, open_provider, select
+from epforge.base.errors import UsageError
+from epforge.build.providers import discover, open_provider, select
 from epforge.release.sdist import stage_sources
 
 

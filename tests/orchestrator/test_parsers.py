@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from orchestrator.support import TINY
 
-from epforge.errors import UsageError
-from epforge.manifest import PLATFORMS, Manifest, read_manifest
+from epforge.base.errors import UsageError
+from epforge.base.text import split_list
+from epforge.build.manifest import PLATFORMS, Manifest, read_manifest
 from epforge.models import NAMES
-from epforge.stages.diagnostics import tool_error
-from epforge.text import split_list
+from epforge.sdk.diagnostics import tool_error
 
 TEXT = (TINY / "provider.toml").read_text()
 KEYS = list(tomllib.loads(TEXT))

@@ -3,8 +3,8 @@
 import json
 import sys
 
-from epforge import checksums
-from epforge.locations import host_platform
+from epforge.base import checksums
+from epforge.base.locations import host_platform
 
 PYTHON = "{}.{}".format(*sys.version_info)
 FILES = ["conda/linux-64/a-1-0.conda", "wheels/b-1-py3-none-any.whl", "wheels/c-1-py3-none-any.whl"]

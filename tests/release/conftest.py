@@ -5,7 +5,7 @@ from orchestrator.conftest import headers, new_workspace, workspace  # noqa: F40
 from orchestrator.support import copy_checkout
 from release.support import RELEASE_SECONDS, TARGETS
 
-from epforge.locations import cache_dir
+from epforge.base.locations import cache_dir
 
 
 @pytest.fixture(scope="session")

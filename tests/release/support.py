@@ -3,7 +3,7 @@ import os
 import shutil
 import zipfile
 
-from epforge.locations import host_platform
+from epforge.base.locations import host_platform
 
 #: Only an x86_64 host builds for both.
 TARGETS = ["linux-aarch64"] if "aarch64" in host_platform() else ["linux-x86_64", "linux-aarch64"]

@@ -8,9 +8,9 @@ import pytest
 from orchestrator.support import copy_checkout
 from release.bundles import FILES, PYTHON, write_bundle
 
-from epforge.bundle import open_bundle
-from epforge.errors import UsageError
-from epforge.locations import host_platform
+from epforge.base.errors import UsageError
+from epforge.base.locations import host_platform
+from epforge.fetch.bundle import open_bundle
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from orchestrator.support import needs
 from release.support import MACHINE, TARGETS, digests, library_in, run_long, the_one
 
 from epforge import __version__
-from epforge.interpreters import OLDEST_ORT, newest_ort
-from epforge.locations import host_platform
+from epforge.base.locations import host_platform
 from epforge.models.builder import GraphBuilder
-from epforge.toolchain import find_cmake, find_ninja
+from epforge.runtime.interpreters import OLDEST_ORT, newest_ort
+from epforge.sdk.toolchain import find_cmake, find_ninja
 
 pytestmark = pytest.mark.release
 

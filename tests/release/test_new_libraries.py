@@ -11,7 +11,7 @@ from new.manual import blocks
 from orchestrator.support import copy_checkout, replace
 from release.support import run_long, the_one
 
-from epforge.interpreters import OLDEST_ORT, newest_ort
+from epforge.runtime.interpreters import OLDEST_ORT, newest_ort
 
 pytestmark = pytest.mark.release
 

@@ -7,8 +7,8 @@ import pytest
 from orchestrator.support import cmake_setting, with_absolute_includes
 from release.support import run_long, the_one
 
-from epforge.doctor.tools import CMAKE_FLOOR, NINJA_FLOOR
-from epforge.locations import cache_dir, host_platform
+from epforge.base.locations import cache_dir, host_platform
+from epforge.build.doctor.tools import CMAKE_FLOOR, NINJA_FLOOR
 
 pytestmark = pytest.mark.release
 

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.support import ROOT
 from packaging.requirements import Requirement
 
-from epforge.providers import discover
+from epforge.build.providers import discover
 from epforge.release.sdist import stage_sources
 
 LOAD_BACKEND = """

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.support import copy_checkout, needs
 from release.support import run_long
 
-from epforge.toolchain import find_ninja
+from epforge.sdk.toolchain import find_ninja
 
 pytestmark = pytest.mark.release
 

@@ -9,8 +9,8 @@ import pytest
 from orchestrator.support import copy_checkout, replace, script
 
 from epforge import __version__
-from epforge.locations import host_platform
-from epforge.resources import default_jobs
+from epforge.base.locations import host_platform
+from epforge.base.resources import default_jobs
 
 GIB = 1 << 30
 

@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from epforge import __version__
-from epforge.conformance.built import read_built_providers
-from epforge.providers import discover
+from epforge.build.providers import discover
 from epforge.release.sdist import write_module
+from epforge.runtime.built import read_built_providers
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]
 

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.support import EPFORGE, script
 from release.support import TARGETS, library_in, run_long, the_one
 
-from epforge.locations import cache_dir, host_platform
+from epforge.base.locations import cache_dir, host_platform
 from epforge.models import generate
 
 pytestmark = pytest.mark.release

@@ -12,15 +12,16 @@ import pytest
 from orchestrator.support import EPFORGE, contents, replace
 from release.support import run_long
 
-from epforge import checksums, ort_headers
-from epforge.conformance.built import read_built_providers
-from epforge.downloads import read_pin
-from epforge.errors import CheckError
-from epforge.locations import cache_dir, host_platform
-from epforge.progress import Progress
-from epforge.providers import open_provider
+from epforge.base import checksums
+from epforge.base.errors import CheckError
+from epforge.base.locations import cache_dir, host_platform
+from epforge.base.progress import Progress
+from epforge.build.providers import open_provider
+from epforge.fetch import ort_headers
+from epforge.fetch.downloads import read_pin
 from epforge.release import previous
-from epforge.toolchain import find_compiler
+from epforge.runtime.built import read_built_providers
+from epforge.sdk.toolchain import find_compiler
 
 FROZEN = Path(__file__).with_name("0.1.0")
 

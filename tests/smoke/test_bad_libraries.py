@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from epforge.errors import UsageError
+from epforge.base.errors import UsageError
 from epforge.sdk import Runtime
-from epforge.smoke import ModelResult, SmokeResult, run_smoke
+from epforge.verify.result import ModelResult, SmokeResult
+from epforge.verify.smoke import run_smoke
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +80,8 @@ def test_a_file_that_is_no_library_fails_even_with_nothing_to_run_on(tmp_path):
 def test_the_child_dies_with_its_parent(library, tmp_path):
     pid_file = tmp_path / "pid"
     program = (
-        "import pathlib, sys; from epforge.sdk import Runtime; from epforge.smoke import run_smoke;"
+        "import pathlib, sys; from epforge.sdk import Runtime;"
+        "from epforge.verify.smoke import run_smoke;"
         "run_smoke(library=pathlib.Path(sys.argv[1]), provider_name='Bad', models=['matmul'],"
         "runtime=Runtime('emulated', ''), timeout=60)"
     )
@@ -120,7 +122,7 @@ def test_a_result_survives_json():
 
 
 def test_the_parent_loads_nothing_heavy():
-    program = "import sys, epforge.smoke; print(*sys.modules)"
+    program = "import sys, epforge.verify.smoke; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert "epforge.smoke" in modules
+    assert "epforge.verify.smoke" in modules
     assert not {"numpy", "onnx", "onnxruntime"} & set(modules)

@@ -1,6 +1,6 @@
 import pytest
 
-from epforge.conformance.built import read_built_providers
+from epforge.runtime.built import read_built_providers
 from epforge.smoke.plugin import load_plugin
 
 

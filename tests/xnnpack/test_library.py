@@ -7,10 +7,10 @@ import onnxruntime
 import pytest
 from cann.provider.support import check_network
 
-from epforge.conformance.built import read_built_providers
 from epforge.models import generate
-from epforge.smoke.compare import NETWORK_TOLERANCE, network_error
+from epforge.runtime.built import read_built_providers
 from epforge.smoke.plugin import load_plugin, open_on_cpu
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 
 
 @pytest.mark.native

@@ -11,13 +11,13 @@ from dataclasses import replace
 import pytest
 from orchestrator.support import EPFORGE, Result, needs, script
 
-from epforge.errors import CheckError, HostError, UsageError
-from epforge.files import sha256
-from epforge.locations import host_platform
-from epforge.progress import Progress
+from epforge.base.errors import CheckError, HostError, UsageError
+from epforge.base.files import sha256
+from epforge.base.locations import host_platform
+from epforge.base.progress import Progress
+from epforge.fetch.sources import Sources
 from epforge.sdk import Preparation
-from epforge.sources import Sources
-from epforge.toolchain import find_toolchain
+from epforge.sdk.toolchain import find_toolchain
 from providers.xnnpack.upstream.build import build, location
 from providers.xnnpack.upstream.download import download
 from providers.xnnpack.upstream.projects import PROJECTS, digest

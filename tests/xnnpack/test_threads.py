@@ -18,8 +18,8 @@ from xnnpack.image_graphs import ImageGraph
 
 from epforge.models import layers
 from epforge.models.builder import GraphBuilder
-from epforge.smoke.compare import network_error
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import network_error
 
 TASKS = Path("/proc/self/task")
 

@@ -8,8 +8,8 @@ from cann.provider.support import floats
 
 from epforge.models import layers
 from epforge.models.builder import GraphBuilder
-from epforge.smoke.compare import network_error
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import network_error
 
 pytestmark = pytest.mark.native
 

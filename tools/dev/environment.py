@@ -111,9 +111,9 @@ def _install(
 def _offline_arguments(folder: Path) -> list[str]:
     """pip's arguments for a bundle, after checking it."""
     sys.path.insert(0, str(ROOT / "src"))
-    from epforge.bundle import open_bundle
-    from epforge.errors import EpforgeError
-    from epforge.locations import host_platform
+    from epforge.base.errors import EpforgeError
+    from epforge.base.locations import host_platform
+    from epforge.fetch.bundle import open_bundle
 
     try:
         bundle = open_bundle(folder)

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import rattler
 
-from epforge import arguments
-from epforge.cli import run_guarded
-from epforge.downloads import DEFAULT_CHANNEL, channel_url
-from epforge.lifetime import exit_without_shutdown
-from epforge.prefixes import CONDA_PLATFORMS, LOCKS
+from epforge.base.lifetime import exit_without_shutdown
+from epforge.cli import arguments
+from epforge.cli.main import run_guarded
+from epforge.fetch.downloads import DEFAULT_CHANNEL, channel_url
+from epforge.fetch.prefixes import LOCKS
 
+CONDA_PLATFORMS = {"linux-x86_64": "linux-64", "linux-aarch64": "linux-aarch64"}
 # The oldest systems that ONNX Runtime's wheels run on.
 _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 # What runs under QEMU brings its own C library.

@@ -8,17 +8,17 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
-from epforge import arguments
-from epforge.cli import run_guarded
-from epforge.commands.build import add_build_flags, make_request
-from epforge.errors import CheckError
-from epforge.progress import Progress
-from epforge.sanitizers import child_environment
-from epforge.stages import pipeline
-from epforge.stages.proof import SmokeSettings
-from epforge.stages.report import Report
-from epforge.stages.tree import default_folder
-from epforge.targets import is_foreign
+from epforge.base.errors import CheckError
+from epforge.base.progress import Progress
+from epforge.base.targets import is_foreign
+from epforge.build import pipeline
+from epforge.build.proof import SmokeSettings
+from epforge.build.report import Report
+from epforge.build.tree import default_folder
+from epforge.cli import arguments
+from epforge.cli.commands.build import add_build_flags, make_request
+from epforge.cli.main import run_guarded
+from epforge.runtime.sanitizers import child_environment
 
 _TESTS_FAILED = 1
 # A file's tests share what they compile, so one worker gets them all. Files start in their order,

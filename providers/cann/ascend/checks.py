@@ -4,8 +4,7 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from epforge.errors import EpforgeError, HostError
-from epforge.sdk import Check
+from epforge.sdk import Check, EpforgeError, HostError
 
 from .discovery import HOME_VARIABLES, Selection, select_toolkit
 from .driver import device_nodes, find_driver, is_link_only, missing_driver, require_access

@@ -3,7 +3,7 @@
 import argparse
 import re
 
-from epforge.text import suggest
+from epforge.sdk import suggest
 
 DEFAULT_CHIP = "Ascend910B3"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from epforge.errors import EpforgeError, HostError, UsageError
+from epforge.sdk import EpforgeError, HostError, UsageError
 
 from .files import children, exists, is_dangling
 from .host import Host

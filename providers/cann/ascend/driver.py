@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from epforge.errors import HostError
+from epforge.sdk import HostError
 
 from .files import children, exists, resolve
 from .host import Host

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from epforge.errors import HostError
+from epforge.sdk import HostError
 
 MAX_BYTES = 64 * 1024
 _HINT = "Restore the file, or reinstall the package that wrote it."

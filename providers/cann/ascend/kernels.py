@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from epforge.errors import HostError
+from epforge.sdk import HostError
 
 from .chips import family_of
 from .files import children, exists

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from epforge.errors import HostError
+from epforge.sdk import HostError
 
 from .driver import DRIVER_LIBRARY, missing_driver
 from .host import Host

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from epforge.errors import EpforgeError, HostError, UsageError
-from epforge.sdk import Runtime
+from epforge.sdk import EpforgeError, HostError, Runtime, UsageError
 
 from .chips import DEFAULT_CHIP
 from .discovery import Selection

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from epforge.errors import HostError
+from epforge.sdk import HostError
 
 from .files import exists, resolve
 from .info import read_value

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from epforge.base.errors import CheckError
 from epforge.conformance import accepted
 from epforge.conformance.graphs import graph_cases
 from epforge.conformance.invalid import MISUSES, check_misuse
 from epforge.conformance.suite import cases_in, check_concurrent_runs, run_cases
-from epforge.errors import CheckError
 from epforge.models import NAMES, generate
-from epforge.smoke.compare import NETWORK_TOLERANCE, network_error
 from epforge.smoke.plugin import Plugin, open_on_cpu
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 
 from .sizes import SIZES, check_size
 

@@ -13,20 +13,20 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
 
-from epforge import outputs
+from epforge.base import outputs
+from epforge.base.errors import EpforgeError, HostError, UsageError
+from epforge.base.files import sha256
+from epforge.base.progress import Progress
 from epforge.bench.catalog import MODELS
 from epforge.bench.inference import Method, Workload, measure
+from epforge.build.manifest import FILE_NAME, read_manifest
 from epforge.conformance import accepted
-from epforge.conformance.built import BuiltProvider
 from epforge.conformance.suite import GROUPS
-from epforge.errors import EpforgeError, HostError, UsageError
-from epforge.files import sha256
-from epforge.manifest import FILE_NAME, read_manifest
 from epforge.models import full_size
-from epforge.progress import Progress
+from epforge.models.user.storage import model_files
+from epforge.runtime.built import BuiltProvider
 from epforge.sdk import Runtime
 from epforge.smoke.plugin import NoDeviceError, Plugin, load_plugin
-from epforge.usermodel.storage import model_files
 
 from ..toolkit.driver import query_driver
 from .checks import EXTRA_GROUPS

@@ -7,7 +7,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from epforge.conformance.built import BuiltProvider
+from epforge.runtime.built import BuiltProvider
 from epforge.smoke.plugin import load_plugin
 
 from .checks import check_group

@@ -9,14 +9,14 @@ from typing import Any
 
 import onnx
 
+from epforge.base.arrays import Array, Feeds
+from epforge.base.errors import CheckError
 from epforge.bench.catalog import MODELS
 from epforge.bench.child import take_turns
 from epforge.bench.inference import Method
-from epforge.conformance.built import BuiltProvider
-from epforge.errors import CheckError
-from epforge.models.builder import Array, Feeds
-from epforge.smoke.compare import NETWORK_TOLERANCE, network_error
+from epforge.runtime.built import BuiltProvider
 from epforge.smoke.plugin import load_plugin, open_on_cpu
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 
 Run = Callable[[], list[Array]]
 

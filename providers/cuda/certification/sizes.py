@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from epforge.base.arrays import Feeds
 from epforge.conformance.case import Case
 from epforge.conformance.tolerance import check_close, tolerance_for
-from epforge.models.builder import Feeds
 from epforge.smoke.plugin import Plugin, open_on_cpu
 
 

@@ -4,8 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from epforge.doctor.process import ProgramError, output_of
-from epforge.errors import HostError, UsageError
+from epforge.sdk import HostError, ProgramError, UsageError, output_of
 
 from .driver import query_driver
 

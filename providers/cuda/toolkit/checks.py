@@ -5,9 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import Literal
 
-from epforge.doctor.process import ProgramError, output_of
-from epforge.errors import EpforgeError, HostError
-from epforge.sdk import Check
+from epforge.sdk import Check, EpforgeError, HostError, ProgramError, output_of
 
 from .architectures import OLDEST, known_to
 from .discovery import Part, Selection, select_sdk

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from epforge.errors import HostError, UsageError
-from epforge.locations import expand_home
+from epforge.sdk import HostError, UsageError, expand_home
 
 from .wheels import CUDA_MAJOR, WheelSet, read_pins
 

@@ -7,8 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from epforge.doctor.process import ProgramError, output_of
-from epforge.errors import HostError
+from epforge.sdk import HostError, ProgramError, output_of
 
 #: The oldest driver for each major version of CUDA.
 _OLDEST_DRIVER = {12: 525, 13: 580}

@@ -6,13 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from epforge.downloads import cached
-from epforge.errors import HostError
-from epforge.files import fingerprint
-from epforge.locations import cache_dir
-from epforge.progress import Progress
-from epforge.sdk import Preparation
-from epforge.sources import Sources
+from epforge.sdk import HostError, Preparation, Progress, Sources, cache_dir, cached, fingerprint
 
 #: The major version of CUDA that they are for.
 CUDA_MAJOR = 13

@@ -7,15 +7,16 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from epforge.downloads import cached
-from epforge.errors import HostError
-from epforge.files import fingerprint
-from epforge.locations import cache_dir
-from epforge.sdk import Preparation
-from epforge.stages.diagnostics import tool_error
-from epforge.stages.process import run_tool
-from epforge.stages.tree import BuildTree
-from epforge.toolchain import COMPILER_REMEDY, Toolchain
+from epforge.sdk import (
+    COMPILER_REMEDY,
+    HostError,
+    Preparation,
+    Toolchain,
+    cache_dir,
+    cached,
+    fingerprint,
+    run_tool,
+)
 
 from .download import download
 from .projects import Project
@@ -93,8 +94,7 @@ def _environment() -> dict[str, str]:
 
 
 def _compile(work: Path, job: Preparation) -> Path:
-    tools, tree = job.toolchain, BuildTree(work / "build")
-    tree.state("").mkdir(parents=True)
+    tools, tree = job.toolchain, work / "build"
     compiler = ";".join(tools.compiler)
     defines = {
         **tools.cmake_defines(job.target),
@@ -110,12 +110,10 @@ def _compile(work: Path, job: Preparation) -> Path:
         defines["CMAKE_PROJECT_xnnpack_sdk_INCLUDE"] = included[0]
     settings = [f"-D{name}={value}" for name, value in defines.items()]
     commands: list[list[str | Path]] = [
-        [tools.cmake, "-G", "Ninja", "-S", RECIPE, "-B", tree.root, *settings],
-        [tools.ninja, "-C", tree.root, "-j", str(job.jobs)],
-        [tools.cmake, "--install", tree.root, "--prefix", work / "installed"],
+        [tools.cmake, "-G", "Ninja", "-S", RECIPE, "-B", tree, *settings],
+        [tools.ninja, "-C", tree, "-j", str(job.jobs)],
+        [tools.cmake, "--install", tree, "--prefix", work / "installed"],
     ]
     for command in commands:
-        status, output = run_tool(list(map(str, command)), tree, job.progress, _environment())
-        if status != 0:
-            raise tool_error("Building XNNPACK", status, output, job.progress.log)
+        run_tool("Building XNNPACK", command, tree, job.progress, _environment())
     return work / "installed"

@@ -7,10 +7,7 @@ import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
-from epforge.downloads import cached, without_secrets
-from epforge.errors import HostError
-from epforge.locations import cache_dir
-from epforge.progress import Progress
+from epforge.sdk import HostError, Progress, cache_dir, cached, without_secrets
 
 from .projects import Project
 

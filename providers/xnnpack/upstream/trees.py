@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from epforge.errors import UsageError
+from epforge.sdk import UsageError
 
 from .projects import XNNPACK, Project, digest, source_files
 

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from epforge.base.errors import CheckError, UsageError
+from epforge.base.locations import PACKAGE, SOURCE_ROOT
+from epforge.base.progress import Progress
 from epforge.bench.measure import Comparison, Run, compare, run
-from epforge.errors import CheckError, UsageError
-from epforge.locations import PACKAGE, SOURCE_ROOT
-from epforge.progress import Progress
-from epforge.providers import Provider
+from epforge.build.providers import Provider
 
 _QUICK_ROUNDS = 10
 _EMPTY_NOXFILE = "import nox\n\n@nox.session(python=False)\ndef empty(session): ...\n"

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
 
+from epforge.base.errors import UsageError
+from epforge.base.progress import Progress
+from epforge.base.tables import print_table
 from epforge.bench.build import BuildTimes, measure_build
 from epforge.bench.measure import Comparison
-from epforge.errors import UsageError
-from epforge.progress import Progress
-from epforge.stages.pipeline import fetch_downloads
-from epforge.stages.plan import Request, make_plan
-from epforge.tables import print_table
+from epforge.build.pipeline import fetch_downloads
+from epforge.build.plan import Request, make_plan
 
 SCHEMA = 1
 

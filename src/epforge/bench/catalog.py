@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from epforge.downloads import cached, without_secrets
-from epforge.errors import CheckError, HostError
-from epforge.files import fingerprint, sha256
-from epforge.locations import PACKAGE, cache_dir
-from epforge.progress import Progress
+from epforge.base.errors import CheckError, HostError
+from epforge.base.files import fingerprint, sha256
+from epforge.base.locations import PACKAGE, cache_dir
+from epforge.base.progress import Progress
+from epforge.fetch.downloads import cached, without_secrets
 
 if TYPE_CHECKING:
-    from epforge.models.builder import Feeds
+    from epforge.base.arrays import Feeds
 
 _FILE = "model.onnx"
 _SIDE = 224

@@ -16,12 +16,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime
 
+from epforge.base.arrays import Array, Feeds
+from epforge.base.errors import CheckError, EpforgeError, UsageError
 from epforge.bench.results import Accuracy, Latency, Race, Side, Startup, Task, with_threads
-from epforge.errors import CheckError, EpforgeError, UsageError
-from epforge.models.builder import Array, Feeds
-from epforge.smoke.compare import LOWER_PRECISION, NETWORK_TOLERANCE, check_form, network_error
 from epforge.smoke.plugin import Plugin, load_plugin
-from epforge.smoke.protocol import short
+from epforge.verify.compare import LOWER_PRECISION, NETWORK_TOLERANCE, check_form, network_error
+from epforge.verify.job import short
 
 #: Two correct quantised results differ by their rounding, so their errors differ a little too.
 QUANTISED_MARGIN = 1.1

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any
 
-from epforge.errors import UsageError
-from epforge.tables import print_table
+from epforge.base.errors import UsageError
+from epforge.base.tables import print_table
 
 Row = Mapping[str, Any]
 

@@ -11,15 +11,15 @@ from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from epforge.base.errors import CheckError, EpforgeError
+from epforge.base.locations import PACKAGE
+from epforge.base.progress import Progress
 from epforge.bench.results import Race, Side, Startup, Task
-from epforge.conformance.built import BuiltProvider
-from epforge.errors import CheckError, EpforgeError
-from epforge.locations import PACKAGE
-from epforge.progress import Progress
-from epforge.smoke.protocol import short
+from epforge.runtime.built import BuiltProvider
+from epforge.verify.job import short
 
 if TYPE_CHECKING:
-    from epforge.models.builder import Feeds
+    from epforge.base.arrays import Feeds
 
 SIDES: tuple[Side, Side] = ("provider", "cpu")
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from epforge.errors import UsageError
-from epforge.models.builder import Array, Feeds
-from epforge.text import suggest
+from epforge.base.arrays import Array, Feeds
+from epforge.base.errors import UsageError
+from epforge.base.text import suggest
 
 _DEFAULT_SIZE = 128
 

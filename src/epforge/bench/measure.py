@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from epforge.errors import CheckError, HostError, UsageError
+from epforge.base.errors import CheckError, HostError, UsageError
 
 Command = Sequence[str | Path]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from epforge.models.builder import Feeds
+    from epforge.base.arrays import Feeds
 
 Side = Literal["provider", "cpu"]
 

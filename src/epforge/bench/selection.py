@@ -4,17 +4,17 @@ import argparse
 import os
 from pathlib import Path
 
+from epforge.base.errors import HostError, UsageError
+from epforge.base.locations import expand_home
+from epforge.base.progress import Progress
+from epforge.base.targets import is_foreign
+from epforge.base.text import split_list, suggest
 from epforge.bench.catalog import MODELS
 from epforge.bench.inference import Workload
-from epforge.conformance.built import BuiltProvider
-from epforge.errors import HostError, UsageError
-from epforge.locations import expand_home
-from epforge.progress import Progress
-from epforge.stages import pipeline
-from epforge.stages.plan import Request, find_component
-from epforge.stages.proof import SmokeSettings, find_runtime
-from epforge.targets import is_foreign
-from epforge.text import split_list, suggest
+from epforge.build import pipeline
+from epforge.build.plan import Request, find_component
+from epforge.build.proof import SmokeSettings, find_runtime
+from epforge.runtime.built import BuiltProvider
 
 
 def choose_workloads(

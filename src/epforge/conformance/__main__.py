@@ -7,16 +7,16 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from epforge.cli import run_guarded
+from epforge.base.errors import CheckError, UsageError
+from epforge.base.text import suggest
+from epforge.cli.main import run_guarded
 from epforge.conformance import accepted
-from epforge.conformance.built import read_built_providers
 from epforge.conformance.case import Case
 from epforge.conformance.graphs import graph_cases
 from epforge.conformance.invalid import MISUSES, check_misuse
 from epforge.conformance.suite import GROUPS, Tally, cases_in, check_concurrent_runs, run_cases
-from epforge.errors import CheckError, UsageError
+from epforge.runtime.built import read_built_providers
 from epforge.smoke.plugin import Plugin, load_plugin
-from epforge.text import suggest
 
 _INVALID = "invalid"
 _CONCURRENT = "concurrent"

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from epforge.base.errors import CheckError, UsageError
 from epforge.conformance.suite import group_of
-from epforge.errors import CheckError, UsageError
 
 #: Its name in a provider's directory.
 FILE_NAME = "conformance.json"

@@ -7,9 +7,9 @@ from functools import reduce
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from epforge.errors import CheckError
-from epforge.models.builder import Array
-from epforge.smoke.compare import check_form
+from epforge.base.arrays import Array
+from epforge.base.errors import CheckError
+from epforge.verify.compare import check_form
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import onnx
 
-from epforge.models.builder import Array, Feeds
+from epforge.base.arrays import Array, Feeds
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from epforge.models.builder import Array
+from epforge.base.arrays import Array
 
 T = TypeVar("T")
 

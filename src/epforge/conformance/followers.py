@@ -7,11 +7,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from epforge.base.arrays import Array
 from epforge.conformance.arithmetic import output_bounds
 from epforge.conformance.case import Case, Run
 from epforge.conformance.draw import Draw
 from epforge.conformance.hazards import HAZARDS, with_hazard
-from epforge.models.builder import Array, GraphBuilder
+from epforge.models.builder import GraphBuilder
 
 LAYERS = {
     "Add", "AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "Gemm",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from epforge.base.arrays import Array
 from epforge.conformance.arithmetic import has_rule
 from epforge.conformance.case import Case, Run
 from epforge.conformance.draw import Draw, Node
@@ -16,7 +17,6 @@ from epforge.conformance.operators.demanding import DEMANDING
 from epforge.conformance.operators.registry import MakeNode
 from epforge.conformance.random_cases import node_model, opsets_of, types_of
 from epforge.conformance.reference import evaluate
-from epforge.models.builder import Array
 
 #: How many nodes are drawn to choose one with enough operands and values.
 _TRIES = 12

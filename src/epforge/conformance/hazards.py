@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from epforge.models.builder import Array
+from epforge.base.arrays import Array
 
 Random = np.random.Generator
 

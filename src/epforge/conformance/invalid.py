@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import onnx
 
+from epforge.base.arrays import Array
+from epforge.base.errors import CheckError
 from epforge.conformance.reference import evaluate
 from epforge.conformance.tolerance import NODE_TOLERANCE, check_close
-from epforge.errors import CheckError
-from epforge.models.builder import Array, GraphBuilder
+from epforge.models.builder import GraphBuilder
 from epforge.smoke.plugin import Plugin
 
 _HUGE = 2**62

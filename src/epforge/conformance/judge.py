@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from epforge.base.arrays import Array
 from epforge.conformance.arithmetic import output_bounds
 from epforge.conformance.bounds import check_within
 from epforge.conformance.case import Case, Run
 from epforge.conformance.tolerance import check_close, tolerance_for
-from epforge.models.builder import Array
 
 
 @dataclass(frozen=True)

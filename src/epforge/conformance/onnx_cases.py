@@ -14,11 +14,12 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from epforge.base.arrays import Array
+from epforge.base.locations import cache_dir
 from epforge.conformance.arithmetic import has_rule
 from epforge.conformance.case import Case, Run
 from epforge.conformance.reference import newest_opset
-from epforge.locations import cache_dir
-from epforge.models.builder import Array, make_model
+from epforge.models.builder import make_model
 
 #: What cases of several nodes are counted under. They are the bodies of ONNX's functions.
 FUNCTIONS = "functions"

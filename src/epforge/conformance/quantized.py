@@ -14,10 +14,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from epforge.base.arrays import Array
 from epforge.conformance.case import Case, Run
 from epforge.conformance.random_cases import random_case
 from epforge.conformance.reference import evaluate
-from epforge.models.builder import Array, GraphBuilder
+from epforge.models.builder import GraphBuilder
 
 #: What these cases are counted under.
 QUANTIZED = "quantized"

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx
 
+from epforge.base.arrays import Array
 from epforge.conformance.arithmetic import has_rule
 from epforge.conformance.case import Case, Run
 from epforge.conformance.draw import Draw, Node, Setting, arrays_of
 from epforge.conformance.operators import GENERATORS
 from epforge.conformance.reference import evaluate, newest_opset
-from epforge.models.builder import Array, GraphBuilder, Shape, element_type
+from epforge.models.builder import GraphBuilder, Shape, element_type
 
 OLDEST_OPSET = 9
 #: Which sizes and settings each run has. The last meets the first one's plan again, with new data.

@@ -8,8 +8,9 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from epforge.base.arrays import Array, Feeds
 from epforge.conformance.window_reference import WINDOW_OPERATORS
-from epforge.models.builder import Array, Feeds, GraphBuilder
+from epforge.models.builder import GraphBuilder
 from epforge.smoke.plugin import lacks_kernel, open_on_cpu
 
 #: ORT 1.24 is wrong about these for empty tensors or NaN, and `onnx.reference` is not.

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from epforge.base.errors import CheckError
 from epforge.conformance.case import Case, Run
 from epforge.conformance.graphs import GRAPHS, graph_cases
 from epforge.conformance.hard_cases import hard_cases
@@ -18,7 +19,6 @@ from epforge.conformance.operators import GENERATORS
 from epforge.conformance.quantized import QUANTIZED, quantized_cases
 from epforge.conformance.random_cases import random_cases
 from epforge.conformance.scaled_cases import scaled_cases
-from epforge.errors import CheckError
 from epforge.smoke.plugin import Plugin, Session, lacks_kernel, open_on_cpu
 
 #: The group of ONNX's cases for all operators that have no generator.

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import onnx
 
+from epforge.base.arrays import Array
+from epforge.base.errors import CheckError
 from epforge.conformance.case import Case
-from epforge.errors import CheckError
-from epforge.models.builder import Array
-from epforge.smoke.compare import check_form
+from epforge.verify.compare import check_form
 
 #: An element may be off by `tolerance * (1 + abs(expected))`. The cases' data is of unit size.
 NODE_TOLERANCE = {"fp32": 2e-5, "fp16": 4e-3}

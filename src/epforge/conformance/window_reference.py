@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from epforge.models.builder import Array
+from epforge.base.arrays import Array
 
 Attributes = Mapping[str, Any]
 _Index = tuple[Any, ...]

@@ -8,19 +8,19 @@ from typing import Any
 
 from onnx import ValueInfoProto
 
-from epforge.errors import UsageError
+from epforge.base.errors import UsageError
+from epforge.base.text import plural
 from epforge.explain.flow import Flow, Tensor
 from epforge.explain.work import estimate
+from epforge.models.user import tensors
+from epforge.models.user.extract import extract, save_scratch, untyped
+from epforge.models.user.file import ort_message
+from epforge.models.user.graphs import Scope, node_name, reads, subgraphs, writes
+from epforge.models.user.inputs import input_shapes, seeded_inputs
+from epforge.models.user.measure import measure_shapes, scopes_to_run
+from epforge.models.user.offered import Offered, PlacedNode
+from epforge.models.user.subject import Hints
 from epforge.smoke.plugin import lacks_kernel, open_on_cpu
-from epforge.text import plural
-from epforge.usermodel import tensors
-from epforge.usermodel.extract import extract, save_scratch, untyped
-from epforge.usermodel.file import ort_message
-from epforge.usermodel.flags import Hints
-from epforge.usermodel.graphs import Scope, node_name, reads, subgraphs, writes
-from epforge.usermodel.inputs import input_shapes, seeded_inputs
-from epforge.usermodel.measure import measure_shapes, scopes_to_run
-from epforge.usermodel.offered import Offered, PlacedNode
 
 Document = dict[str, Any]
 

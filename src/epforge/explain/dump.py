@@ -7,13 +7,13 @@ from pathlib import Path
 from onnx import FunctionProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from epforge import __version__
-from epforge.errors import CheckError
+from epforge.base.errors import CheckError
 from epforge.explain.analysis import Analysis
 from epforge.explain.flow import Tensor
-from epforge.usermodel import tensors
-from epforge.usermodel.extract import extract, save_standalone
-from epforge.usermodel.graphs import Scope, in_running_order, needs, replace_nodes, scopes
-from epforge.usermodel.offered import PlacedNode
+from epforge.models.user import tensors
+from epforge.models.user.extract import extract, save_standalone
+from epforge.models.user.graphs import Scope, in_running_order, needs, replace_nodes, scopes
+from epforge.models.user.offered import PlacedNode
 
 DOMAIN = "epforge"
 WHOLE = "partitioned.onnx"

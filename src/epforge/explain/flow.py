@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from epforge.usermodel.graphs import Scope, reads
-from epforge.usermodel.offered import Offered, PlacedNode
+from epforge.models.user.graphs import Scope, reads
+from epforge.models.user.offered import Offered, PlacedNode
 
 
 @dataclass(eq=False)

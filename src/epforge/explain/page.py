@@ -10,13 +10,13 @@ from string import Template
 
 from onnx import NodeProto
 
+from epforge.base.text import plural, printable
 from epforge.explain import words
 from epforge.explain.analysis import Analysis, Document, describe
 from epforge.explain.flow import Tensor
 from epforge.explain.layout import HEIGHT, WIDTH, lay_out
-from epforge.text import plural, printable
-from epforge.usermodel.graphs import Scope, in_running_order, node_name
-from epforge.usermodel.offered import PlacedNode
+from epforge.models.user.graphs import Scope, in_running_order, node_name
+from epforge.models.user.offered import PlacedNode
 
 _COLOURS = 5
 _LINE_LENGTH = 32

@@ -7,12 +7,12 @@ import onnxruntime
 from epforge.explain.analysis import Document, analyse, document
 from epforge.explain.dump import write_dump
 from epforge.explain.page import render_page
+from epforge.models.user.file import open_subject
+from epforge.models.user.inputs import input_shapes
+from epforge.models.user.offered import offer
+from epforge.models.user.subject import Subject
 from epforge.smoke.plugin import Plugin
-from epforge.smoke.protocol import announce
-from epforge.usermodel.file import open_subject
-from epforge.usermodel.flags import Subject
-from epforge.usermodel.inputs import input_shapes
-from epforge.usermodel.offered import offer
+from epforge.verify.job import announce
 
 
 def explain(

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from epforge.base.tables import print_table
+from epforge.base.text import plural, printable
 from epforge.explain import words
-from epforge.tables import print_table
-from epforge.text import plural, printable
 
 _MOST_ROWS = 20
 

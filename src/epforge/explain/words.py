@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from epforge.text import plural
+from epforge.base.text import plural
 
 
 def amount(count: float, unit: str) -> str:

@@ -1,16 +1,16 @@
 """Write an ONNX graph as a series of calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
-Array = NDArray[Any]
-Feeds = Mapping[str, Array]
+from epforge.base.arrays import Array, Feeds
+
 #: A string is a symbolic dimension.
 Shape = Sequence[int | str]
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from epforge.base.arrays import Feeds
 from epforge.models import layers
-from epforge.models.builder import Feeds, GraphBuilder, Network
+from epforge.models.builder import GraphBuilder, Network
 
 _SIDE = 32
 _CLASSES = 10

@@ -9,7 +9,8 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from epforge.models.builder import Feeds, GraphBuilder, Network, Shape
+from epforge.base.arrays import Feeds
+from epforge.models.builder import GraphBuilder, Network, Shape
 
 #: The gain that makes up for what a Relu removes.
 RELU_GAIN = math.sqrt(2)

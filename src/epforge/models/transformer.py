@@ -5,8 +5,9 @@ import math
 import numpy as np
 from onnx import numpy_helper
 
+from epforge.base.arrays import Feeds
 from epforge.models import layers
-from epforge.models.builder import Feeds, GraphBuilder, Network, element_type
+from epforge.models.builder import GraphBuilder, Network, element_type
 
 _WIDTH = 48
 _HEADS = 4

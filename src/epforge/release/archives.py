@@ -5,7 +5,7 @@ import os
 import tarfile
 from pathlib import Path
 
-from epforge.errors import UsageError
+from epforge.base.errors import UsageError
 
 # The first day that a zip file can state, in every time zone.
 _DEFAULT_DATE = 315619200

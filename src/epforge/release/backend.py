@@ -13,17 +13,17 @@ from scikit_build_core.build import (
     prepare_metadata_for_build_wheel,
 )
 
-from epforge.errors import EpforgeError
-from epforge.locations import SOURCE_ROOT, host_platform
-from epforge.progress import Progress
-from epforge.providers import Provider, discover, load_sdk
+from epforge.base.errors import EpforgeError
+from epforge.base.locations import SOURCE_ROOT, host_platform
+from epforge.base.progress import Progress
+from epforge.base.resources import default_jobs
+from epforge.build.plan import find_component, project_defines
+from epforge.build.prepare import prepare_sdk
+from epforge.build.providers import Provider, discover, load_sdk
+from epforge.fetch.sources import Sources
 from epforge.release.sdist import ORT_HEADERS
-from epforge.resources import default_jobs
 from epforge.sdk import Preparation
-from epforge.sources import Sources
-from epforge.stages.plan import find_component, project_defines
-from epforge.stages.prepare import prepare_sdk
-from epforge.toolchain import find_toolchain
+from epforge.sdk.toolchain import find_toolchain
 
 __all__ = [
     "build_sdist",

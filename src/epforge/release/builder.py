@@ -8,16 +8,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from epforge.downloads import LICENSES
-from epforge.progress import Progress
+from epforge.base.progress import Progress
+from epforge.base.targets import machine_of
+from epforge.build.plan import Component
+from epforge.build.tree import BuildTree
+from epforge.fetch.downloads import LICENSES
 from epforge.release.archives import release_date
 from epforge.sdk import Prepared
-from epforge.stages.diagnostics import tool_error
-from epforge.stages.plan import Component
-from epforge.stages.process import run_tool
-from epforge.stages.tree import BuildTree
-from epforge.targets import machine_of
-from epforge.toolchain import Toolchain
+from epforge.sdk.ninja import run_tool
+from epforge.sdk.toolchain import Toolchain
 
 #: That of the pinned compiler's sysroot.
 MANYLINUX = "manylinux_2_17"
@@ -57,11 +56,7 @@ class Builder:
             **extra,
         }
         with self.progress.step(title):
-            status, output = run_tool(
-                list(map(str, command)), self.tree, self.progress, environment
-            )
-        if status != 0:
-            raise tool_error(title, status, output, self.progress.log)
+            run_tool(title, command, self.tree.root, self.progress, environment)
 
     def sdist(self, name: str, sources: Path, out: Path) -> Path:
         self.run(f"Packing the sources of {name}", _frontend("--sdist", sources, out))

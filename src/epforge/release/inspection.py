@@ -11,7 +11,7 @@ from pathlib import Path
 
 import lief
 
-from epforge.errors import CheckError
+from epforge.base.errors import CheckError
 from epforge.release.builder import MANYLINUX, platform_tag
 
 _HINT = "Nothing was released. The cause is likely in the provider's CMakeLists.txt."

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from epforge import __version__
-from epforge.downloads import Package
-from epforge.files import sha256
-from epforge.locations import host_platform
-from epforge.prefixes import Prefix
+from epforge.base.files import sha256
+from epforge.base.locations import host_platform
+from epforge.base.targets import is_foreign
+from epforge.build.plan import Component
+from epforge.fetch.downloads import Package
+from epforge.fetch.prefixes import Prefix
 from epforge.release.sdist import distribution_name
 from epforge.sdk import Ingredient
-from epforge.smoke import SmokeResult
-from epforge.stages.plan import Component
-from epforge.targets import is_foreign
+from epforge.verify.result import SmokeResult
 
 SCHEMA = 1
 MANIFEST = "manifest.json"

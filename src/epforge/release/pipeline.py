@@ -9,34 +9,36 @@ from typing import Any
 
 from epforge_symbols.audit import audit
 
-from epforge import checksums, ort_headers
-from epforge.build_paths import check_path
-from epforge.downloads import fetch, read_pin
-from epforge.errors import CheckError, UsageError
-from epforge.files import read_json, sha256, write_json
-from epforge.interpreters import OLDEST_ORT, find_qemu, newest_ort, prepare_interpreter
-from epforge.libraries import Kind, file_name, kinds_built, label
-from epforge.locations import SOURCE_ROOT, cache_dir
-from epforge.ops.reduction import Reduction
-from epforge.output_folder import replacing
-from epforge.prefixes import install
-from epforge.progress import Progress
-from epforge.providers import Provider
+from epforge.base import checksums
+from epforge.base.errors import CheckError, UsageError
+from epforge.base.files import read_json, sha256, write_json
+from epforge.base.locations import SOURCE_ROOT, cache_dir
+from epforge.base.output_folder import replacing
+from epforge.base.progress import Progress
+from epforge.base.targets import is_foreign
+from epforge.build.ops.reduction import Reduction
+from epforge.build.ownership import check_outside, discard, recording
+from epforge.build.paths import check_path
+from epforge.build.plan import Component, check_onnxifi, find_component
+from epforge.build.prepare import copy_licenses, prepare_sdk
+from epforge.build.proof import SmokeSettings, find_runtime
+from epforge.build.providers import Provider
+from epforge.build.tree import BuildTree
+from epforge.fetch import ort_headers
+from epforge.fetch.downloads import fetch, read_pin
+from epforge.fetch.prefixes import install
 from epforge.release import inspection, previous
 from epforge.release.archives import release_date, write_tarball
 from epforge.release.builder import Builder
 from epforge.release.manifest import MANIFEST, SBOM, Artifact, Binary, manifest, sbom
 from epforge.release.sdist import distribution_name, module_name, stage_reduction, stage_sources
+from epforge.runtime.interpreters import OLDEST_ORT, find_qemu, newest_ort, prepare_interpreter
+from epforge.runtime.libraries import Kind, file_name, kinds_built, label
 from epforge.sdk import Preparation, Prepared
-from epforge.smoke import SmokeResult, run_smoke
-from epforge.stages.ownership import check_outside, discard, recording
-from epforge.stages.plan import Component, check_onnxifi, find_component
-from epforge.stages.prepare import copy_licenses, prepare_sdk
-from epforge.stages.process import wait_for_orphans
-from epforge.stages.proof import SmokeSettings, find_runtime
-from epforge.stages.tree import BuildTree
-from epforge.targets import is_foreign
-from epforge.toolchain import Toolchain, pinned_toolchain
+from epforge.sdk.ninja import wait_for_orphans
+from epforge.sdk.toolchain import Toolchain, pinned_toolchain
+from epforge.verify.result import SmokeResult
+from epforge.verify.smoke import run_smoke
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def make_release(order: Order, settings: SmokeSettings, progress: Progress) -> d
         recording(tree),
     ):
         progress.start_log(tree.root / "package.log")
-        wait_for_orphans(tree, progress)
+        wait_for_orphans(tree.root, progress)
         work = tree.root / "release"
         discard(tree, work)
         if work.exists():

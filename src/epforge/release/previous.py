@@ -10,12 +10,12 @@ from pathlib import Path
 from epforge_symbols.diff import diff
 from epforge_symbols.errors import SymbolsError
 
-from epforge.errors import CheckError, UsageError
-from epforge.libraries import file_name
-from epforge.progress import Progress
-from epforge.providers import Provider
+from epforge.base.errors import CheckError, UsageError
+from epforge.base.progress import Progress
+from epforge.base.targets import machine_of
+from epforge.build.providers import Provider
 from epforge.release.sdist import module_name
-from epforge.targets import machine_of
+from epforge.runtime.libraries import file_name
 
 _HINT = "Give --previous the folder that an earlier `epforge package` wrote."
 

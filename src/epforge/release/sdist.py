@@ -4,12 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
-from epforge.downloads import LICENSES
-from epforge.interpreters import OLDEST_ORT
-from epforge.libraries import cmake_target, kinds_built
-from epforge.locations import PACKAGE, SOURCE_ROOT
-from epforge.ops.reduction import DEFAULT_FILE, Reduction
-from epforge.providers import Provider
+from epforge.base.locations import PACKAGE, SOURCE_ROOT
+from epforge.build.ops.reduction import DEFAULT_FILE, Reduction
+from epforge.build.providers import Provider
+from epforge.fetch.downloads import LICENSES
+from epforge.runtime.interpreters import OLDEST_ORT
+from epforge.runtime.libraries import cmake_target, kinds_built
 
 ORT_HEADERS = "third_party/onnxruntime"
 

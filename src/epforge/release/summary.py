@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from epforge.libraries import label
-from epforge.tables import print_table
-from epforge.text import short_path
+from epforge.base.tables import print_table
+from epforge.base.text import short_path
+from epforge.runtime.libraries import label
 
 
 def print_summary(manifest: dict[str, Any], out: Path) -> None:

@@ -1,9 +1,1 @@
-"""Prove by inference that a provider library works.
-
-Importing this package is cheap: NumPy, ONNX and ONNX Runtime load only in the child process.
-"""
-
-from epforge.smoke.parent import run_smoke
-from epforge.smoke.result import ModelResult, SmokeResult
-
-__all__ = ["ModelResult", "SmokeResult", "run_smoke"]
+"""Holds `plugin`, the part of the runtime layer that opens sessions, at its documented path."""

@@ -17,9 +17,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnx
 import onnxruntime
 
-from epforge.errors import CheckError, HostError
-from epforge.libraries import build_info
-from epforge.models.builder import Array, Feeds
+from epforge.base.arrays import Array, Feeds
+from epforge.base.errors import CheckError, HostError
+from epforge.runtime.libraries import build_info
 
 Model = onnx.ModelProto | Path
 

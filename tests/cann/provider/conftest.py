@@ -9,7 +9,7 @@ import pytest
 from cann.emulator.control import Control
 from cann.provider.support import Host
 
-from epforge.conformance.built import read_built_providers
+from epforge.runtime.built import read_built_providers
 from epforge.smoke.plugin import load_plugin
 
 IN_CHILD = "EPFORGE_TEST_IN_CHILD"

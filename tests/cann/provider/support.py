@@ -13,8 +13,8 @@ import pytest
 from epforge.conformance.case import Case
 from epforge.conformance.tolerance import check_close, tolerance_for
 from epforge.models.builder import GraphBuilder
-from epforge.smoke.compare import NETWORK_TOLERANCE, network_error
 from epforge.smoke.plugin import NoDeviceError, load_plugin, open_on_cpu, unload_plugin
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 
 LIBRARY_DIR = "EPFORGE_CANN_LIBRARY_DIR"
 HUAWEI = 0x19E5

@@ -15,7 +15,7 @@ from cann.provider.support import (
     with_and_without_capture,
 )
 
-from epforge.errors import CheckError
+from epforge.base.errors import CheckError
 from epforge.smoke.plugin import PlacementError
 
 pytestmark = pytest.mark.native

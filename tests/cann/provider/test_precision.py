@@ -6,8 +6,8 @@ from cann.provider.products import EXACT, THREE_DIGITS, Product, away_from_zero
 from cann.provider.support import CAPTURE, Checked, counting, floats, kernels, parse
 
 from epforge.models import NAMES, generate
-from epforge.smoke.compare import network_error
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import network_error
 
 pytestmark = pytest.mark.native
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from cann.toolkit.machine import Machine, install_old
 
-from epforge.toolchain import find_compiler
+from epforge.sdk.toolchain import find_compiler
 
 # Like the real runtime, it needs the driver's library. Unlike the emulator, it can crash and hang.
 RUNTIME = r"""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from cann.toolkit.machine import OPERATORS, install_new, install_old, link, write
 
-from epforge.errors import HostError, UsageError
+from epforge.base.errors import HostError, UsageError
 
 INFO = "x86_64-linux/ascend_toolkit_install.info"
 NAMERS = ["--cann-home", "ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"]

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from cann.toolkit.machine import install_new, install_old
 
-from epforge.smoke import run_smoke
+from epforge.verify.smoke import run_smoke
 from providers.cann.ascend.chips import EMULATED_CHIPS
 
 pytestmark = pytest.mark.emulated

@@ -7,7 +7,7 @@ from cann.toolkit.machine import parse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from epforge.errors import HostError
+from epforge.base.errors import HostError
 from providers.cann.ascend.chips import family_of
 from providers.cann.ascend.info import MAX_BYTES, read_value
 from providers.cann.ascend.versions import is_version, version_key

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from cann.toolkit.machine import install_new, install_old, link, without_privileges, write
 
-from epforge.errors import UsageError
+from epforge.base.errors import UsageError
 
 
 def library_path(runtime):

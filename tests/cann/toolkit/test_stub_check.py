@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from cann.toolkit.machine import install_new, write
 
-from epforge.toolchain import find_cmake, find_ninja
+from epforge.sdk.toolchain import find_cmake, find_ninja
 from providers.cann import sdk
 
 PROVIDER = Path(sdk.__file__).parent

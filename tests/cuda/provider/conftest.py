@@ -5,7 +5,7 @@ import gc
 import pytest
 from cuda.support import LIBRARY_PATH, Double, build_double
 
-from epforge.conformance.built import read_built_providers
+from epforge.runtime.built import read_built_providers
 from epforge.smoke.plugin import load_plugin
 
 

@@ -17,8 +17,8 @@ from cann.provider.support import dense_layer
 from cuda.support import DRIVER_ONLY, LIBRARY_PATH, PROVIDER, cuda_setting
 from orchestrator.support import EPFORGE, Result
 
-from epforge.locations import cache_dir
-from epforge.toolchain import find_compiler
+from epforge.base.locations import cache_dir
+from epforge.sdk.toolchain import find_compiler
 
 pytestmark = pytest.mark.emulated
 

@@ -6,8 +6,8 @@ from cann.provider.support import Checked, error_of, floats, ints, parse
 from onnx import numpy_helper
 
 from epforge.models import generate
-from epforge.smoke.compare import network_error
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import network_error
 from providers.cuda.certification.sizes import SIZES, check_size
 
 FUSED = "cudnnConvolutionBiasActivationForward"

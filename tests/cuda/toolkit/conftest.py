@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from orchestrator.support import script
 
-from epforge.toolchain import find_compiler
+from epforge.sdk.toolchain import find_compiler
 from providers.cuda import sdk
 from providers.cuda.toolkit import discovery
 

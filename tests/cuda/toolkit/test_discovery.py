@@ -7,8 +7,8 @@ from cuda.support import LIBRARY_PATH
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from epforge.errors import HostError, UsageError
-from epforge.providers import discover, select
+from epforge.base.errors import HostError, UsageError
+from epforge.build.providers import discover, select
 from providers.cuda import sdk
 from providers.cuda.toolkit.architectures import choose_architectures, parse_architectures
 from providers.cuda.toolkit.discovery import select_sdk

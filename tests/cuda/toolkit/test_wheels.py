@@ -5,12 +5,12 @@ import zipfile
 
 import pytest
 
-from epforge.bundle import Bundle
-from epforge.errors import HostError
-from epforge.files import sha256
-from epforge.progress import Progress
+from epforge.base.errors import HostError
+from epforge.base.files import sha256
+from epforge.base.progress import Progress
+from epforge.fetch.bundle import Bundle
+from epforge.fetch.sources import Sources
 from epforge.sdk import Preparation
-from epforge.sources import Sources
 from providers.cuda.toolkit import wheels
 
 TARGET = "linux-x86_64"

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from epforge.errors import UsageError
-from epforge.sdk import Runtime, Sdk
+from epforge.sdk import Runtime, Sdk, UsageError
 
 HERE = Path(__file__).parent
 

@@ -12,12 +12,12 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from epforge.base.arrays import Array, Feeds
 from epforge.conformance.arithmetic import conversion, elementwise, selection, statistics, sums
 from epforge.conformance.arithmetic.registry import RULES, Operation
 from epforge.conformance.bounds import Bounds
 from epforge.conformance.reference import with_constants
 from epforge.conformance.tolerance import MATRIX_UNIT
-from epforge.models.builder import Array, Feeds
 
 __all__ = [
     "RULES",

@@ -6,10 +6,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from epforge.base.arrays import Array
 from epforge.conformance.arithmetic.registry import LARGEST, Operation, bounds, finite_part
 from epforge.conformance.bounds import Bounds
 from epforge.conformance.reference import evaluate
-from epforge.models.builder import Array, GraphBuilder
+from epforge.models.builder import GraphBuilder
 
 #: A few roundings in float32.
 _ROUNDING = 2.0**-21

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from epforge.base.arrays import Array
 from epforge.conformance.arithmetic.registry import Operation, bounds
 from epforge.conformance.bounds import Bounds
-from epforge.models.builder import Array
 
 #: Where the functions that may follow a layer change direction, or make NaN of an infinity.
 TURNING_POINTS = {"Gelu": (-0.7518,), "HardSwish": (-1.5,), "LeakyRelu": (0.0,), "Mul": (0.0,)}

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import onnx
 
+from epforge.base.arrays import Array
 from epforge.conformance.bounds import Bounds
 from epforge.conformance.tolerance import NODE_TOLERANCE
-from epforge.models.builder import Array
 
 #: Partial results are held in float32, also in a float16 model.
 LARGEST = float(np.finfo(np.float32).max)

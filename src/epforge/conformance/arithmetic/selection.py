@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
+from epforge.base.arrays import Array
 from epforge.conformance.arithmetic.registry import Operation, bounds
 from epforge.conformance.arithmetic.sums import reduced_axes
 from epforge.conformance.bounds import Bounds
 from epforge.conformance.window_reference import WINDOW_OPERATORS
-from epforge.models.builder import Array
 
 
 @bounds("Relu")

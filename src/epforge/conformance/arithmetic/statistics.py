@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from epforge.base.arrays import Array
 from epforge.conformance.arithmetic.registry import LARGEST, Operation, bounds, finite_part
 from epforge.conformance.bounds import Bounds
-from epforge.models.builder import Array
 
 
 def _per_channel(x: Array, *operands: Array) -> list[Array]:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from epforge.base.arrays import Array
 from epforge.conformance.arithmetic.registry import LARGEST, Operation, bounds, finite_part
 from epforge.conformance.bounds import Bounds
 from epforge.conformance.window_reference import WINDOW_OPERATORS
-from epforge.models.builder import Array
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 #: For the float32 convolutions that suit Winograd's method, whose transforms magnify rounding.

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from epforge.base.arrays import Array
 from epforge.conformance.draw import Draw, Node
 from epforge.conformance.operators.registry import ALL_TYPES, NUMBERS, generates
-from epforge.models.builder import Array, element_type
+from epforge.models.builder import element_type
 
 _UNARY_CASES = 20
 _NOT_FINITE = (np.nan, np.inf, -np.inf)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from epforge.base.arrays import Array
 from epforge.conformance.draw import Draw, Node, Setting, setting
 from epforge.conformance.operators.registry import generates
-from epforge.models.builder import Array
 
 _BYTES = ("uint8", "int8")
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from epforge.base.arrays import Array
 from epforge.conformance.draw import Draw, Node, setting
 from epforge.conformance.operators.registry import NUMBERS, generates
-from epforge.models.builder import Array
 
 
 def _reduce(d: Draw, x: Array, axes_operand_since: int) -> Node:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from epforge.base.arrays import Array
 from epforge.conformance.draw import Draw, Node, setting
 from epforge.conformance.operators.registry import generates
-from epforge.models.builder import Array
 
 _ENLARGING = (1, 1.5, 2, 2, 2, 2.5, 3, 4)
 _SCALES = (*_ENLARGING, 0.5, 0.75)

@@ -1,0 +1,109 @@
+"""The libraries of a finished build, for commands that use them and change nothing in the tree."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from epforge.base.errors import HostError, UsageError
+from epforge.base.progress import Progress
+from epforge.base.targets import is_foreign
+from epforge.base.text import split_list, suggest
+from epforge.build import proof
+from epforge.build.plan import Component
+from epforge.build.providers import load_sdk
+from epforge.build.record import Record, no_build, read_record
+from epforge.build.report import Outcome, Report, describe_sdk
+from epforge.build.tree import BuildTree
+from epforge.runtime.worker import Worker
+
+Overrides = Mapping[str, Mapping[str, Any]]
+
+
+def read_chosen(
+    tree: BuildTree, providers: Sequence[str] | None, overrides: Overrides, *, require_device: bool
+) -> Record:
+    """`overrides` has, by provider, flags that replace the build's. The tree must be claimed."""
+    record = read_record(tree)
+    components = [
+        replace(part, options={**part.options, **overrides.get(part.name, {})})
+        for part in _choose(record, providers, tree)
+    ]
+    for component in components:
+        _check_same_sdk(component, require_device)
+    return replace(record, components=components)
+
+
+def examine_built(
+    tree: BuildTree,
+    providers: Sequence[str] | None,
+    overrides: Overrides,
+    progress: Progress,
+    *,
+    require_device: bool = False,
+) -> Report:
+    """The libraries, which this host must be able to load, and where each would run."""
+    if not tree.is_marked():
+        raise no_build(tree)
+    with tree.claim(progress):
+        record = read_chosen(tree, providers, overrides, require_device=require_device)
+        if is_foreign(record.target):
+            raise UsageError(
+                f"The libraries in {tree.root} are for {record.target}, which this host is not.",
+                "Build them for this host too.",
+            )
+        outcomes = [
+            proof.examine(component, tree, record.target, require_device=require_device)
+            for component in record.components
+            if component.provider.manifest.kind == "provider"
+        ]
+    if not outcomes:
+        raise UsageError(f"None of the chosen libraries in {tree.root} is a provider.")
+    return Report(record.target, record.config, record.sanitize, outcomes)
+
+
+def runnable(report: Report, providers: Sequence[str] | None, progress: Progress) -> list[Outcome]:
+    """Leave out those that have nothing to run on, which is an error if they were asked for."""
+    found = [outcome for outcome in report.outcomes if outcome.runtime.kind != "none"]
+    for outcome in report.outcomes:
+        if outcome.runtime.kind == "none":
+            name = outcome.component.name
+            message = f"{name} has nothing to run on: {outcome.runtime.description}"
+            if not found or name in split_list(providers or []):
+                raise HostError(message, "Run `epforge doctor` to see what is missing.")
+            progress.say(f"Left out, because {message}")
+    return found
+
+
+def worker_for(
+    outcome: Outcome, report: Report, progress: Progress, timeout: float | None = None
+) -> Worker:
+    name = outcome.component.provider.manifest.provider_name
+    return Worker(outcome.library, name, outcome.runtime, report.sanitize, progress, timeout)
+
+
+def _choose(record: Record, providers: Sequence[str] | None, tree: BuildTree) -> list[Component]:
+    built = {part.name: part for part in record.components}
+    names = split_list(providers or ["all"])
+    for name in names:
+        if name not in (*built, "all"):
+            raise UsageError(
+                f"The last build in {tree.root} did not include {name!r}.",
+                suggest(name, built, "built providers"),
+            )
+    if not names:
+        raise UsageError("--providers names no provider.", suggest("", built, "built providers"))
+    return [part for name, part in built.items() if name in names or "all" in names]
+
+
+def _check_same_sdk(component: Component, require_device: bool) -> None:
+    """A library that was compiled against one installation is not run on another's libraries."""
+    if component.sdk.home is None:
+        return
+    options = component.sdk_options(require_device=require_device)
+    now = load_sdk(component.provider).find_sdk(options)
+    if now != component.sdk:
+        raise UsageError(
+            f"{component.name} was built with {describe_sdk(component.sdk)}, and the SDK has "
+            f"changed since: it is {describe_sdk(now)}.",
+            "Run `epforge build` again.",
+        )

@@ -1,0 +1,1 @@
+"""The `epforge` command: its flags, its subcommands and its one error boundary."""

@@ -1,0 +1,232 @@
+"""Compare providers with ONNX Runtime's CPU provider, or measure the build."""
+
+import argparse
+import json
+import math
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from epforge import __version__
+from epforge.base import outputs
+from epforge.base.errors import UsageError
+from epforge.base.files import read_limited
+from epforge.base.locations import parse_path
+from epforge.base.progress import Progress
+from epforge.base.resources import processor_name
+from epforge.base.text import split_list
+from epforge.bench.build_command import SCHEMA, bench_build
+from epforge.bench.catalog import MODELS
+from epforge.bench.display import draw_chart, print_report
+from epforge.bench.inference import Method, measure
+from epforge.bench.results import with_threads
+from epforge.bench.selection import choose_providers, choose_workloads
+from epforge.build.plan import Request
+from epforge.cli import arguments
+from epforge.cli.commands.build import add_build_flags, make_request
+from epforge.cli.inputs import files_read
+
+_MOST_THREADS = 1024
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = arguments.Parser("bench", __doc__)
+    _add_shared_flags(parser)
+    inference_flags = _add_inference_flags(parser)
+    add_build_flags(parser)
+    available = arguments.add_provider_flags(parser, argv)
+    options = parser.parse(argv)
+
+    if options.build:
+        for flag in inference_flags:
+            if getattr(options, flag.dest) != flag.default:
+                parser.error(f"{flag.option_strings[0]} is for inference, and --build is not")
+        return bench_build(options, make_request(options, available), _build_flags(argv))
+
+    if options.chart and not options.chart.absolute().parent.is_dir():
+        raise UsageError(f"{options.chart.parent} is not a folder.", "Give --chart another path.")
+    if options.from_json:
+        outputs.check_file(options.chart, "--chart", files_read(options))
+        report = _read_report(options.from_json)
+    else:
+        with redirect_stdout(sys.stderr):  # What a provider's sdk.py prints is not the result.
+            report = _bench_inference(options, make_request(options, available))
+    if options.json:
+        print(json.dumps(report, indent=2))
+    else:
+        print_report(report)
+    if options.chart and report["status"] == "passed":
+        outputs.write_file(options.chart, draw_chart(report))
+    return 0 if report["status"] == "passed" else 1
+
+
+def _bench_inference(options: argparse.Namespace, request: Request) -> dict[str, Any]:
+    import onnxruntime
+
+    progress, cores = Progress(verbose=options.verbose), len(os.sched_getaffinity(0))
+    method = Method(
+        threads=options.threads or sorted({1, min(2, cores)}),
+        options=dict(options.option),
+        seconds=options.seconds,
+        rounds=0 if options.latency_only else options.rounds,
+        timeout=options.smoke_timeout,
+        rtol=options.rtol,
+    )
+    workloads, skipped = choose_workloads(options, progress)
+    models = [path for each in workloads for path in (each.model, each.original)]
+    outputs.check_file(options.chart, "--chart", files_read(options, models))
+    reports = [with_threads(method.options, each).get("report_file") for each in method.threads]
+    written = map(Path, filter(None, reports))
+    outputs.check_not_inputs(written, "--option report_file", files_read(options, models))
+    providers = choose_providers(options, request, progress)
+    rows = [
+        row
+        for provider in providers
+        for workload in workloads
+        for row in measure(provider, workload, method, progress)
+    ]
+    return {
+        "schema": SCHEMA,
+        "epforge": __version__,
+        "status": "passed" if all(row["status"] == "passed" for row in rows) else "failed",
+        "onnxruntime": onnxruntime.__version__,
+        "processor": processor_name(),
+        "cores": cores,
+        "options": method.options,
+        "results": rows,
+        "skipped": [{"model": name, "message": why} for name, why in skipped.items()],
+    }
+
+
+def _read_report(path: Path) -> dict[str, Any]:
+    hint = "Give --from-json what `epforge bench --json` printed."
+    if not path.is_file():
+        raise UsageError(f"{path} is not a file.", hint)
+    try:
+        report: dict[str, Any] = json.loads(read_limited(path))
+        if report["schema"] != SCHEMA:
+            raise UsageError(f"{path} has schema {report['schema']}, not {SCHEMA}.", hint)
+        with redirect_stdout(None):  # All that is read later is read here first.
+            print_report(report)
+        report["status"]
+    except (ValueError, LookupError, TypeError, ArithmeticError):
+        raise UsageError(f"{path} is not a report of inference.", hint) from None
+    return report
+
+
+def _add_shared_flags(parser: arguments.Parser) -> None:
+    parser.add_argument("--build", action="store_true", help="measure the build, not inference")
+    parser.add_argument(
+        "--rounds",
+        type=arguments.count,
+        default=2,
+        metavar="N",
+        help="start-ups, or cold builds, on each side of a comparison (default: %(default)s)",
+    )
+    arguments.add_json_flag(parser)
+
+
+def _add_inference_flags(parser: arguments.Parser) -> list[argparse.Action]:
+    group = parser.add_argument_group("inference")
+    group.add_argument(
+        "--model",
+        nargs="+",
+        action="extend",
+        metavar="MODEL",
+        help=f"ONNX files, or names among {', '.join(MODELS)} (default: all of these)",
+    )
+    group.add_argument(
+        "--original",
+        type=parse_path,
+        metavar="FILE",
+        help="the float model that a quantised --model was made from, to judge its results by",
+    )
+    group.add_argument(
+        "--dim",
+        type=_dimension,
+        action="append",
+        default=[],
+        metavar="NAME=SIZE",
+        help="a symbolic dimension of a file's inputs (default: 1 if it comes first, else 128)",
+    )
+    group.add_argument(
+        "--threads", type=_threads, metavar="LIST", help="for each side (default: 1,2)"
+    )
+    group.add_argument(
+        "--option",
+        type=_option,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a provider option, in which {threads} is the number of threads (can be repeated)",
+    )
+    group.add_argument(
+        "--rtol",
+        type=arguments.tolerance,
+        help="the allowed error, as a share of an output's largest value "
+        "(default: 1e-3, or 2e-2 in low precision)",
+    )
+    group.add_argument(
+        "--seconds",
+        type=_seconds,
+        default=3.0,
+        help="how long to time each model at each number of threads (default: %(default)g)",
+    )
+    group.add_argument(
+        "--latency-only", action="store_true", help="leave out session creation and memory"
+    )
+    group.add_argument(
+        "--library",
+        type=parse_path,
+        metavar="FILE",
+        help="measure this library of the provider, and build nothing",
+    )
+    group.add_argument(
+        "--chart", type=parse_path, metavar="FILE", help="draw the speed-ups, as SVG"
+    )
+    group.add_argument(
+        "--from-json",
+        type=parse_path,
+        metavar="FILE",
+        help="show or draw what --json printed earlier, and measure nothing",
+    )
+    return group._group_actions
+
+
+def _threads(text: str) -> list[int]:
+    counts = sorted({arguments.count(word) for word in split_list([text]) or [text]})
+    if counts[-1] > _MOST_THREADS:
+        raise argparse.ArgumentTypeError(f"{counts[-1]} is more than {_MOST_THREADS}")
+    return counts
+
+
+def _option(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (equals and key.strip()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key.strip(), value.strip()
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, size = _option(text)
+    return name, arguments.count(size)
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+
+
+def _build_flags(argv: Sequence[str]) -> list[str]:
+    """What is left for the builds. They find the providers in the copy of the sources."""
+    parser = arguments.Parser("bench")
+    _add_shared_flags(parser)
+    arguments.add_selection_flags(parser)
+    return parser.parse_known_args(argv)[1]

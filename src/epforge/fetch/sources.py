@@ -1,0 +1,67 @@
+"""Where downloads come from: the user's mirrors, or an offline bundle."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from epforge.base.errors import HostError, UsageError
+from epforge.base.progress import Progress
+from epforge.base.targets import machine_of
+from epforge.fetch.bundle import Bundle
+from epforge.fetch.downloads import DEFAULT_CHANNEL, Package, without_secrets
+
+# ONNX Runtime's wheels need glibc 2.28, so every host has at least that.
+_GLIBC_MINORS = range(28, 16, -1)
+
+
+@dataclass(frozen=True)
+class Sources:
+    conda_channel: str = DEFAULT_CHANNEL
+    bundle: Bundle | None = None
+
+    def channel_with(self, packages: Sequence[Package]) -> str:
+        """The channel to fetch `packages` from."""
+        if self.bundle is None:
+            return self.conda_channel
+        for package in packages:
+            if not Path(self.bundle.channel, package.file).is_file():
+                raise UsageError(
+                    f"The bundle {self.bundle.root} lacks conda/{package.file}.",
+                    "Make a new one with this epforge's `fetch`. A compiler needs --with-compiler.",
+                )
+        return self.bundle.channel
+
+    def pip(
+        self,
+        command: str,
+        words: Sequence[str | Path],
+        target: str,
+        python: str,
+        progress: Progress,
+    ) -> None:
+        """Run pip's `command` for another platform and Python than its own."""
+        machine = machine_of(target)
+        tags = [*(f"manylinux_2_{minor}" for minor in _GLIBC_MINORS), "manylinux2014"]
+        line = [
+            *(sys.executable, "-I", "-m", "pip", command, "--disable-pip-version-check"),
+            *("--only-binary=:all:", f"--python-version={python}", "--implementation=cp"),
+            *(f"--platform={tag}_{machine}" for tag in tags),
+            *(self.bundle.pip_arguments() if self.bundle else ()),
+            *map(str, words),
+        ]
+        progress.record(f"$ {shlex.join(line)}")
+        result = subprocess.run(
+            line, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
+        )
+        progress.record(without_secrets(result.stdout + result.stderr))
+        if result.returncode != 0:
+            last_line = without_secrets(result.stderr).strip().rpartition("\n")[2]
+            raise HostError(
+                f"pip cannot get the packages for Python {python} on {target}: {last_line}",
+                "Make a new bundle with this epforge's `fetch`."
+                if self.bundle
+                else "Check the network, and the index in `pip config`.",
+            )

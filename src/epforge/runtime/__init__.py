@@ -1,0 +1,1 @@
+"""Where a built library runs: its environment, its Python and its child process."""

@@ -1,0 +1,81 @@
+"""Clean Pythons with a chosen ONNX Runtime, for this host or, under QEMU, for another target."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from epforge.base.errors import HostError
+from epforge.base.files import fingerprint
+from epforge.base.locations import cache_dir, host_platform
+from epforge.base.progress import Progress
+from epforge.base.targets import is_foreign, machine_of
+from epforge.fetch.downloads import cached
+from epforge.fetch.prefixes import Prefix, install, read_lock
+from epforge.fetch.sources import Sources
+from epforge.verify.job import Interpreter
+
+OLDEST_ORT = "1.24.4"
+
+_GUEST_PYTHON = "3.11"
+# A server core with the instructions that ORT's wheel and Kunpeng hosts have.
+_GUEST_CPU = "neoverse-n1"
+
+
+@dataclass(frozen=True)
+class Qemu:
+    program: Prefix
+    #: The target's Python and C library.
+    guest: Prefix
+
+
+def newest_ort() -> str:
+    return _installed_version("onnxruntime")
+
+
+def _installed_version(name: str) -> str:
+    import importlib.metadata  # Too slow for a build with nothing to do.
+
+    return importlib.metadata.version(name)
+
+
+def find_qemu(target: str) -> Qemu:
+    program = read_lock(f"qemu-{host_platform()}-to-{target}")
+    guest = read_lock(f"guest-{target}")
+    if program is None or guest is None:
+        raise HostError(
+            f"Programs for {target} cannot be run on {host_platform()}.", f"Use a {target} host."
+        )
+    return Qemu(program, guest)
+
+
+def prepare_interpreter(target: str, ort: str, sources: Sources, progress: Progress) -> Interpreter:
+    command, version = [sys.executable], "{}.{}".format(*sys.version_info)
+    environment: dict[str, str] = {}
+    if is_foreign(target):
+        command, environment = _under_qemu(target, sources, progress)
+        version = _GUEST_PYTHON
+    requirements = [f"onnxruntime=={ort}", f"onnx=={_installed_version('onnx')}"]
+
+    def fill(scratch: Path) -> Path:
+        words: list[str | Path] = ["--target", scratch / "packages", "--no-compile", *requirements]
+        sources.pip("install", words, target, version, progress)
+        return scratch / "packages"
+
+    name = f"onnxruntime-{ort}-{target}-{fingerprint(version, requirements)[:12]}"
+    title = f"Installing ONNX Runtime {ort} for {target}"
+    packages = cached(cache_dir() / "python" / name, title, fill, progress)
+    return Interpreter(tuple(command), (packages,), environment)
+
+
+def _under_qemu(
+    target: str, sources: Sources, progress: Progress
+) -> tuple[list[str], dict[str, str]]:
+    qemu, machine = find_qemu(target), machine_of(target)
+    program, guest = (install(each, sources, progress) for each in (qemu.program, qemu.guest))
+    command = [
+        str(program / "bin" / f"qemu-execve-{machine}"),
+        *("-cpu", _GUEST_CPU, "-L", str(guest / f"{machine}-conda-linux-gnu/sysroot")),
+        str(guest / "bin" / f"python{_GUEST_PYTHON}"),
+    ]
+    # QEMU's -E would split the path at its commas. This host's loader passes over these libraries.
+    return command, {"LD_LIBRARY_PATH": str(guest / "lib")}

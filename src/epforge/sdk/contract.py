@@ -1,0 +1,108 @@
+"""The contract between the orchestrator and a provider's `sdk.py`."""
+
+import argparse
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from epforge.base.progress import Progress
+from epforge.fetch.sources import Sources
+from epforge.sdk.toolchain import Toolchain
+
+
+@dataclass(frozen=True)
+class Sdk:
+    """What a provider is compiled against."""
+
+    kind: str
+    home: Path | None = None
+    version: str | None = None
+    cmake_defines: dict[str, str] = field(default_factory=dict)
+    #: For --dry-run: what `prepare_sdk` downloads or builds, unless it is in the cache.
+    needs: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """The build that `prepare_sdk` works for."""
+
+    target: str
+    toolchain: Toolchain
+    sources: Sources
+    jobs: int
+    progress: Progress
+    #: With --offline, the folder that `gather_sdk` filled. Nothing may then be downloaded.
+    bundled: Path | None = None
+
+
+@dataclass(frozen=True)
+class Ingredient:
+    """Another project's code that is linked into the provider."""
+
+    name: str
+    version: str
+    #: An SPDX expression.
+    license: str
+    license_file: Path
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What `prepare_sdk` made."""
+
+    #: A release keeps this path out of its libraries.
+    home: Path | None = None
+    cmake_defines: dict[str, str] = field(default_factory=dict)
+    #: A release carries their licences, and lists them in its SBOM.
+    ingredients: tuple[Ingredient, ...] = ()
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where a built provider runs on this machine."""
+
+    kind: Literal["hardware", "emulated", "none"]
+    #: For people: the chip, or why there is nothing to run on.
+    description: str
+    #: Added to the environment of the process that loads the provider.
+    environment: dict[str, str] = field(default_factory=dict)
+    #: Files besides the provider whose change outdates an earlier smoke result.
+    files: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Check:
+    """One line of `epforge doctor`."""
+
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    remedy: str = ""
+
+
+class SdkModule(Protocol):
+    """The functions of a provider's `sdk.py`. `options` holds the flags that it added.
+
+    It may also have these:
+
+    `find_foreign_runtime` stands in for `find_runtime` when the library is for another
+    architecture, and so runs under QEMU with no access to this host's devices.
+
+    `prepare_sdk(options, sdk, job: Preparation) -> Prepared` downloads or builds the SDK, which
+    `find_sdk` must not. It runs before every build, so it keeps its result in the cache.
+
+    `gather_sdk(folder, target, sources, progress)` puts what `prepare_sdk` would download into a
+    folder of an offline bundle.
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        """Add the provider's flags, each with a default."""
+
+    def find_sdk(self, options: argparse.Namespace) -> Sdk:
+        """Choose the SDK, or raise an `EpforgeError`."""
+
+    def find_runtime(self, options: argparse.Namespace, sdk: Sdk, build_dir: Path) -> Runtime:
+        """Choose where the library in `build_dir` runs."""
+
+    def diagnose(self, options: argparse.Namespace) -> list[Check]:
+        """Examine the host, without raising for what it lacks."""

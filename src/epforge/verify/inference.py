@@ -1,0 +1,107 @@
+"""The smoke test proper: each model on the provider, against ORT's CPU provider."""
+
+import json
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+import onnxruntime
+
+from epforge.models import generate
+from epforge.smoke.plugin import (
+    Model,
+    NoDeviceError,
+    PlacementError,
+    Plugin,
+    Session,
+    is_custom,
+    load_plugin,
+    load_wheel,
+    open_on_cpu,
+)
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
+from epforge.verify.job import LOADING, Job, announce, short
+from epforge.verify.result import ModelResult, SmokeResult
+
+_LEFT_OUT = "was left out of this build by its operator configuration"
+
+
+def run_job(job: Job) -> None:
+    """Write the job's result after every step, so that a crash loses none of the earlier ones."""
+    result = SmokeResult("failed", "none", ort_version=onnxruntime.__version__)
+    job.write_result(result)
+    onnxruntime.get_ep_devices()  # Its warnings about the host are not the library's reasons.
+
+    announce(LOADING)
+    try:
+        if job.module:
+            plugin = load_wheel(job.module, Path(job.library), job.provider_name)
+        else:
+            plugin = load_plugin(Path(job.library), job.provider_name)
+    except NoDeviceError as error:
+        if job.runs_on != "none":
+            job.write_result(replace(result, message=error.message))
+            return
+    except Exception as error:
+        traceback.print_exc()
+        job.write_result(replace(result, message=f"the library did not load: {error}"))
+        return
+    if job.runs_on == "none":
+        job.write_result(replace(result, status="compiled only"))
+        return
+
+    result = replace(
+        result, ran_on=job.runs_on, device=plugin.chip, speed_hint=plugin.speed_hint({})
+    )
+    job.run_models(
+        result, job.models, lambda name: _run_model(plugin, name, Path(job.folder, f"{name}.json"))
+    )
+
+
+def _run_model(plugin: Plugin, name: str, report_file: Path) -> ModelResult | None:
+    """None if the build has left out all of the model's operators."""
+    network = generate(name)
+    reference = open_on_cpu(network.model)
+    tolerance = NETWORK_TOLERANCE[plugin.precision]
+    result = ModelResult(name, False, 0, 0, None, tolerance)
+    try:
+        session = _open(plugin, network.model, report_file)
+        if not session.placement.partitions:
+            return None
+        nodes = len(session.placement.provider_nodes), len(session.placement.cpu_nodes)
+        result = replace(result, provider_nodes=nodes[0], cpu_nodes=nodes[1])
+        # The second run shows a provider that keeps its first inputs, outputs or shapes.
+        runs = [network.feeds(batch=1, seed=1), network.feeds(batch=2, seed=2)]
+        error = max(network_error(session.run(feeds), reference.run(feeds)) for feeds in runs)
+    except PlacementError as failure:
+        return replace(
+            result,
+            provider_nodes=len(failure.placement.provider_nodes),
+            cpu_nodes=len(failure.placement.cpu_nodes),
+            message=short(failure.message + first_refusal(report_file)),
+        )
+    except Exception as failure:  # ORT's exceptions have no base class of their own.
+        traceback.print_exc()
+        return replace(result, message=short(str(failure)))
+    return result.judged(error)
+
+
+def _open(plugin: Plugin, model: Model, report_file: Path) -> Session:
+    """Only a reduced build may leave nodes to the CPU."""
+    try:
+        return plugin.open(model, options={"report_file": str(report_file)})
+    except PlacementError:
+        if not any(each["reason"].endswith(_LEFT_OUT) for each in _refusals(report_file)):
+            raise
+    return plugin.open(model, allow_cpu=True)
+
+
+def _refusals(report_file: Path) -> list[dict[str, str]]:
+    if not report_file.exists():
+        return []
+    return list(json.loads(report_file.read_text(encoding="utf-8", errors="replace"))["refusals"])
+
+
+def first_refusal(report_file: Path) -> str:
+    fallen = [each for each in _refusals(report_file) if not is_custom(each["domain"])]
+    return "".join(f"; {each['op_type']}: {each['reason']}" for each in fallen[:1])
