@@ -13,7 +13,7 @@ from orchestrator.support import ROOT, contents
 from release.bundles import write_bundle
 
 from epforge.base.errors import UsageError
-from epforge.base.output_folder import replacing
+from epforge.base.output_folder import publishing_folder
 from epforge.base.outputs import Results, check_file
 from epforge.base.progress import Progress
 from epforge.fetch.downloads import cached
@@ -168,7 +168,7 @@ def test_a_bundle_with_the_users_work_in_it_is_not_replaced(workspace, name):
     assert contents(bundle) == before
 
     (bundle / name).unlink()
-    with replacing(bundle, lambda _: True, [], Progress()) as draft:
+    with publishing_folder(bundle, lambda _: True, [], Progress()) as draft:
         (draft / "new").touch()
     assert contents(bundle) == {"new": b""}
 

@@ -176,7 +176,7 @@ def test_a_failed_build_says_why_and_leaves_nothing(upstream, tmp_path):
         build(broken, {broken[0]: checkout}, job())
     place = location(broken, host_platform(), find_toolchain())
     assert f"{place}.log" in caught.value.hint
-    assert sorted(path.suffix for path in place.parent.glob(f"{place.name}*")) == [".lock", ".log"]
+    assert [path.suffix for path in place.parent.glob(f"*{place.name}*")] == [".log"]
 
 
 def test_the_key_is_what_a_compiler_is_and_not_its_name(tmp_path):

@@ -1,10 +1,10 @@
-"""Files that stay consistent when a process is killed, or meets another."""
+"""Reads, hashes and locks files."""
 
 import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,19 +28,6 @@ def read_limited(path: Path) -> bytes:
     if not content and path.is_fifo():
         raise UsageError(f"Nothing writes to the pipe {path}.", "Start its writer first.")
     return content
-
-
-def write_json(path: Path, document: Mapping[str, Any]) -> None:
-    """Replace `path` in one step. The caller holds the lock of its folder."""
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(json.dumps(document, indent=2, default=str) + "\n", encoding="utf-8")
-    draft.replace(path)
-
-
-def write_if_changed(path: Path, text: str) -> None:
-    """A new date would make the build redo whatever depends on the file."""
-    if not path.exists() or path.read_bytes() != text.encode():
-        path.write_bytes(text.encode())
 
 
 def read_json(path: Path) -> dict[str, Any]:

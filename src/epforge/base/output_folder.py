@@ -1,19 +1,18 @@
 """A folder of results that appears whole or not at all."""
 
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from epforge.base import checksums
 from epforge.base.errors import UsageError
-from epforge.base.files import locked
 from epforge.base.outputs import first_input
 from epforge.base.progress import Progress
+from epforge.base.replacement import replacing
 
 
 @contextmanager
-def replacing(
+def publishing_folder(
     folder: Path, is_ours: Callable[[Path], bool], inputs: Iterable[Path | None], progress: Progress
 ) -> Iterator[Path]:
     """Yield an empty draft, which takes the place of `folder` if the block ends well.
@@ -26,32 +25,11 @@ def replacing(
         if path.exists() and first_input([folder], [path, *path.resolve().parents]):
             raise UsageError(f"--out would replace the input {path}.", "Give --out another folder.")
     _check(folder, is_ours)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    lock, draft, former = (
-        folder.with_name(f".{folder.name}.epforge-{part}") for part in ("lock", "draft", "former")
-    )
-    while True:
-        with locked(
-            lock, lambda: progress.say(f"Waiting for another run to write {folder}")
-        ) as own:
-            if not own:
-                continue
-            try:
-                if former.exists() and not folder.exists():  # Killed between the two renames.
-                    former.rename(folder)
-                for leftover in (draft, former):
-                    shutil.rmtree(leftover, ignore_errors=True)
-                draft.mkdir()
-                yield draft
-                _check(folder, is_ours)
-                if folder.exists():
-                    folder.rename(former)
-                draft.rename(folder)
-                shutil.rmtree(former, ignore_errors=True)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
-                lock.unlink()
-            return
+    waiting = f"Waiting for another run to write {folder}"
+    with replacing(folder, lambda: progress.say(waiting)) as draft:
+        draft.mkdir()
+        yield draft
+        _check(folder, is_ours)
 
 
 def _check(folder: Path, is_ours: Callable[[Path], bool]) -> None:

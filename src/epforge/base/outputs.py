@@ -6,14 +6,14 @@ input of the command.
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from epforge.base.errors import UsageError
-from epforge.base.files import read_json, sha256, write_json
+from epforge.base.files import read_json, sha256
+from epforge.base.replacement import replacing, write_json, write_text
 
 
 def first_input(paths: Iterable[Path], inputs: Iterable[Path]) -> Path | None:
@@ -61,18 +61,8 @@ def check_folder(folder: Path | None, flag: str) -> None:
 def write_file(path: Path, text: str) -> None:
     if path.exists() and not path.is_file():  # A pipe, or /dev/stdout.
         path.write_text(text, encoding="utf-8")
-        return
-    path = path.resolve()
-    with _draft_in(path.parent) as draft:
-        (draft / path.name).write_text(text, encoding="utf-8")
-        (draft / path.name).replace(path)
-
-
-@contextmanager
-def _draft_in(folder: Path) -> Iterator[Path]:
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".epforge-", dir=folder) as name:
-        yield Path(name)
+    else:
+        write_text(path.resolve(), text)
 
 
 @dataclass(frozen=True)
@@ -106,7 +96,9 @@ class Results:
     @contextmanager
     def publishing(self) -> Iterator[Path]:
         """Yield an empty draft. If the block ends well, its files displace the `earlier` ones."""
-        with _draft_in(self.folder) as draft:
+        # The folder has other files too, so it is the draft's files that move, one by one.
+        with replacing(self.folder / self.kind) as unused:
+            (draft := unused.with_name("files")).mkdir()
             yield draft
             new = {path.name: sha256(path) for path in sorted(draft.iterdir())}
             if not new:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from epforge.base.files import fingerprint, read_json, sha256, write_json
+from epforge.base.files import fingerprint, read_json, sha256
 from epforge.base.progress import Progress
+from epforge.base.replacement import write_json
 from epforge.build.ownership import discard
 from epforge.build.plan import Plan
 from epforge.build.tree import BuildTree

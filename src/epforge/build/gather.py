@@ -1,8 +1,6 @@
 """Gathers an offline bundle."""
 
 import email
-import os
-import shutil
 import tarfile
 import tomllib
 import zipfile
@@ -16,10 +14,11 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from epforge import __version__
 from epforge.base import checksums
 from epforge.base.errors import UsageError
-from epforge.base.files import read_json, write_json
+from epforge.base.files import read_json
 from epforge.base.locations import SOURCE_ROOT
-from epforge.base.output_folder import replacing
+from epforge.base.output_folder import publishing_folder
 from epforge.base.progress import Progress
+from epforge.base.replacement import write_json
 from epforge.base.targets import machine_of
 from epforge.build.providers import Provider, load_sdk
 from epforge.fetch import bundle, ort_headers
@@ -48,7 +47,7 @@ def gather(order: Order, out: Path, sources: Sources, progress: Progress) -> Non
     for target in order.targets if order.with_compiler else ():
         packages += compiler_lock(target, host=target).packages
 
-    with replacing(out, _is_bundle, [Path(sources.conda_channel)], progress) as draft:
+    with publishing_folder(out, _is_bundle, [Path(sources.conda_channel)], progress) as draft:
         for target in order.targets:
             with progress.step(f"Downloading Python packages for {target}"):
                 _download_wheels(order.python, target, draft / "wheels", sources, progress)
@@ -117,7 +116,9 @@ def _download_wheels(
         if not missing:
             break
         wanted += missing
-    shutil.copytree(own, folder, dirs_exist_ok=True, copy_function=os.replace)
+    folder.mkdir(exist_ok=True)
+    for wheel in list(own.iterdir()):
+        wheel.rename(folder / wheel.name)
     own.rmdir()
 
 

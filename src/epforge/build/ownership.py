@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from epforge.base.errors import UsageError
-from epforge.base.files import read_json, write_json
+from epforge.base.files import read_json
 from epforge.base.outputs import Results
+from epforge.base.replacement import write_json
 from epforge.build.tree import MARKER, BuildTree
 from epforge.sdk.ninja import ninja_records
 

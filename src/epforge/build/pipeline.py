@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from epforge.base.errors import EpforgeError
-from epforge.base.files import write_if_changed, write_json
 from epforge.base.progress import Progress
+from epforge.base.replacement import write_if_changed, write_json
 from epforge.base.targets import is_foreign
 from epforge.build import proof
 from epforge.build.built import read_chosen

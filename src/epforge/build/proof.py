@@ -7,9 +7,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from epforge.base.errors import CheckError, HostError
-from epforge.base.files import fingerprint, read_json, sha256, write_json
+from epforge.base.files import fingerprint, read_json, sha256
 from epforge.base.locations import PACKAGE
 from epforge.base.progress import Progress
+from epforge.base.replacement import write_json
 from epforge.base.targets import is_foreign
 from epforge.build.plan import Component
 from epforge.build.providers import load_sdk

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from epforge.base.errors import UsageError
-from epforge.base.files import read_json, write_json
+from epforge.base.files import read_json
+from epforge.base.replacement import write_json
 from epforge.build.plan import Component
 from epforge.build.providers import open_provider
 from epforge.build.report import sdk_document

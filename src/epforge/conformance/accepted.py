@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from epforge.base.errors import CheckError, UsageError
+from epforge.base.replacement import write_text
 from epforge.conformance.suite import group_of
 
 #: Its name in a provider's directory.
@@ -43,9 +44,7 @@ def record_accepted(path: Path, chip: str, group: str, accepted: Counts) -> None
     table = {op: count for op, count in chips.get(chip, {}).items() if group_of(op) != group}
     chips[chip] = table | {operator: count for operator, count in accepted.items() if count}
     text = json.dumps({"schema": _SCHEMA, "accepted": chips}, indent=2, sort_keys=True)
-    partial = path.with_suffix(".partial")
-    partial.write_text(text + "\n", encoding="utf-8")
-    partial.replace(path)
+    write_text(path, text + "\n")
 
 
 def _read(path: Path) -> dict[str, Counts]:

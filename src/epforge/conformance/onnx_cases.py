@@ -3,11 +3,9 @@
 import functools
 import pickle
 import re
-import tempfile
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from onnx import numpy_helper
 
 from epforge.base.arrays import Array
 from epforge.base.locations import cache_dir
+from epforge.base.replacement import replacing
 from epforge.conformance.arithmetic import has_rule
 from epforge.conformance.case import Case, Run
 from epforge.conformance.reference import newest_opset
@@ -85,16 +84,13 @@ def _plain_array(value: Any) -> Array | None:
 
 def _collect() -> list[tuple[str, onnx.ModelProto, Any, Any]]:
     """onnx computes its cases on import, which takes longer than running them: keep a copy."""
-    folder = cache_dir()
-    path = folder / f"node-cases-1-onnx-{onnx.__version__}-numpy-{np.__version__}.pickle"
+    path = cache_dir() / f"node-cases-1-onnx-{onnx.__version__}-numpy-{np.__version__}.pickle"
     if not path.exists():
         from onnx.backend.test.case.node import collect_testcases
 
         with warnings.catch_warnings(action="ignore"):
             cases = collect_testcases(None)
         rows = [(case.name, case.model, *case.data_sets[0]) for case in cases if case.data_sets]
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-            pickle.dump(rows, file)
-        Path(file.name).replace(path)
+        with replacing(path) as draft:
+            draft.write_bytes(pickle.dumps(rows))
     return list(pickle.loads(path.read_bytes()))

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from epforge.base.errors import CheckError, HostError, UsageError
-from epforge.base.files import fingerprint, locked, read_json, sha256, write_json
+from epforge.base.files import fingerprint, read_json, sha256
 from epforge.base.locations import PACKAGE, cache_dir
 from epforge.base.progress import Progress
+from epforge.base.replacement import replacing, write_json
 
 DEFAULT_CHANNEL = "conda-forge"
 STALL_SECONDS = 60.0
@@ -68,32 +69,23 @@ def cached(location: Path, title: str, fill: Callable[[Path], Path], progress: P
     """Return `location`. If it is not whole, `fill` makes its contents within a scratch folder."""
     if _is_intact(location):
         return location
-    location.parent.mkdir(parents=True, exist_ok=True)
-    lock, scratch = Path(f"{location}.lock"), Path(f"{location}.partial")
-    with locked(lock, lambda: progress.say(f"Waiting for another download of {location.name}")):
-        if _is_intact(location):
-            return location
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir(exist_ok=True)  # What a killed run started may have written there again.
-        try:
+    waiting = f"Waiting for another download of {location.name}"
+    with replacing(location, lambda: progress.say(waiting)) as draft:
+        if not _is_intact(location):
+            (scratch := draft.with_name("scratch")).mkdir(exist_ok=True)
             with progress.step(title):
-                contents = fill(scratch)
-            write_json(contents / _RECEIPT, _receipt(contents))
-            _make_way(location, contents, progress)
-            contents.rename(location)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+                fill(scratch).rename(draft)
+            write_json(draft / _RECEIPT, _receipt(draft))
+            _keep_additions(location, draft, progress)
     return location
 
 
-def _make_way(location: Path, contents: Path, progress: Progress) -> None:
-    """A folder with a file that the new `contents` lack may hold someone's work, and is kept."""
-    if {file[:2] for file in _files(location)} <= {file[:2] for file in _files(contents)}:
-        shutil.rmtree(location, ignore_errors=True)
-        return
-    kept = tempfile.mkdtemp(prefix=f"{location.name}.kept-", dir=location.parent)
-    location.rename(kept)
-    progress.say(f"{location} had files that epforge did not write. They are now in {kept}")
+def _keep_additions(location: Path, draft: Path, progress: Progress) -> None:
+    """A folder with a file that the `draft` lacks may hold someone's work, and is moved aside."""
+    if {file[:2] for file in _files(location)} - {file[:2] for file in _files(draft)}:
+        kept = tempfile.mkdtemp(prefix=f"{location.name}.kept-", dir=location.parent)
+        location.rename(kept)
+        progress.say(f"{location} had files that epforge did not write. They are now in {kept}")
 
 
 def _receipt(folder: Path) -> dict[str, str]:

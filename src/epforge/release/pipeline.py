@@ -11,10 +11,11 @@ from epforge_symbols.audit import audit
 
 from epforge.base import checksums
 from epforge.base.errors import CheckError, UsageError
-from epforge.base.files import read_json, sha256, write_json
+from epforge.base.files import read_json, sha256
 from epforge.base.locations import SOURCE_ROOT, cache_dir
-from epforge.base.output_folder import replacing
+from epforge.base.output_folder import publishing_folder
 from epforge.base.progress import Progress
+from epforge.base.replacement import write_json
 from epforge.base.targets import is_foreign
 from epforge.build.ops.reduction import Reduction
 from epforge.build.ownership import check_outside, discard, recording
@@ -63,7 +64,7 @@ def make_release(order: Order, settings: SmokeSettings, progress: Progress) -> d
     is_replaceable = partial(_is_release_of, version)
     inputs = [order.previous, Path(settings.sources.conda_channel)]
     with (
-        replacing(order.out, is_replaceable, inputs, progress) as draft,
+        publishing_folder(order.out, is_replaceable, inputs, progress) as draft,
         tree.claim(progress),
         recording(tree),
     ):
