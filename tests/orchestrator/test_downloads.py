@@ -1,5 +1,6 @@
 """Downloads, from a mirror that the test serves, by a copy of epforge that pins a small package."""
 
+import base64
 import contextlib
 import hashlib
 import io
@@ -12,17 +13,17 @@ import sys
 import sysconfig
 import tarfile
 import threading
-import time
 import venv
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from orchestrator.support import EPFORGE, copy_checkout, files_in
 
 from epforge.base.errors import HostError
 from epforge.base.progress import Progress
-from epforge.fetch import downloads
+from epforge.fetch import downloads, transfer
 
 FILE = "linux-64/headers-1.0-0.tar.bz2"
 LATE_THREAD = Path(__file__).with_name("late_thread")
@@ -33,6 +34,7 @@ class Mirror(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/mirror"
         self.package, self.fault, self.requests = package, None, []
+        self.logins, self.moved_to = [], None
         self.stalled, self.resume = threading.Event(), threading.Event()
 
     def handle_error(self, request, client_address):
@@ -43,7 +45,17 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         mirror = self.server
         mirror.requests.append(self.path)
-        if mirror.fault == "absent" or self.path != f"/mirror/{FILE}":
+        mirror.logins.append(self.headers["Authorization"])
+        if mirror.moved_to:
+            self.send_response(302)
+            self.send_header("Location", f"{mirror.moved_to}/{FILE}")
+            self.end_headers()
+            return
+        if mirror.fault == "busy" and len(mirror.requests) < 3:
+            self.send_error(503)
+            return
+        # As a proxy it is asked for a whole URL.
+        if mirror.fault == "absent" or urlsplit(self.path).path != f"/mirror/{FILE}":
             self.send_error(404)
             return
         body = {"corrupt": mirror.package[:-1] + b"?", "login page": b"<html>Sign in</html>"}.get(
@@ -81,14 +93,21 @@ def checkout(tmp_path_factory, package):
     return folder
 
 
-@pytest.fixture
-def mirror(package, monkeypatch):
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+@contextlib.contextmanager
+def serving(package):
     with Mirror(package) as server:
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         yield server
         server.resume.set()
         server.shutdown()
+
+
+@pytest.fixture
+def mirror(package, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with serving(package) as server:
+        yield server
 
 
 @pytest.fixture
@@ -118,7 +137,7 @@ def build(start):
 
 
 def kept(tmp_path):
-    return [name for name in files_in(tmp_path) if not name.endswith(".lock")]
+    return sorted(files_in(tmp_path))
 
 
 def test_a_download_is_kept_and_mended(build, mirror, tmp_path):
@@ -150,11 +169,11 @@ def test_a_bad_download_is_not_kept(build, mirror, tmp_path, fault, status, word
 @pytest.mark.parametrize(
     ("fault", "status"), [(None, 0), ("absent", 3), ("cut", 3), ("corrupt", 1)]
 )
-def test_a_thread_that_outlasts_a_download_crashes_nothing(start, mirror, tmp_path, fault, status):
+def test_a_download_leaves_no_thread_that_could_crash(start, mirror, tmp_path, fault, status):
     mirror.fault, mark = fault, tmp_path / "late"
     with start(mirror.url, [LATE_THREAD], LATE_THREAD_MARK=mark) as process:
         done = process.finish()
-    assert mark.exists()
+    assert not mark.exists()
     assert done.status == status, done.stderr
     assert "was stopped" not in done.stderr
 
@@ -246,49 +265,64 @@ def test_the_run_after_an_interrupted_download_succeeds(start, build, mirror, nu
     build(mirror.url).ok()
 
 
-def command_of(pid):
-    """Nothing, once the process has ended."""
-    try:
-        return Path(f"/proc/{pid}/cmdline").read_bytes()
-    except (FileNotFoundError, ProcessLookupError):
-        return b""
-
-
-def stalled_transfer(process, mirror):
-    """The ID of the one child of a build that waits for the mirror."""
-    process.wait_until(mirror.stalled.is_set)
+def children_of(parent):
     children = []
     for status in Path("/proc").glob("[0-9]*/status"):
         with contextlib.suppress(OSError):
-            if f"\nPPid:\t{process.popen.pid}\n".encode() in status.read_bytes():
+            if f"\nPPid:\t{parent}\n".encode() in status.read_bytes():
                 children.append(int(status.parent.name))
-    [child] = children
-    return child
+    return children
 
 
-def test_a_killed_transfer_is_an_error(start, mirror, tmp_path):
-    mirror.fault = "stall"
-    with start(mirror.url) as process:
-        os.kill(stalled_transfer(process, mirror), signal.SIGKILL)
-        process.finish().fails(3, "Cannot download", "Killed")
-    assert kept(tmp_path) == []
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
-def test_a_transfer_ends_with_its_build_and_lists_no_password(start, mirror, number):
+def test_a_download_starts_no_process_that_could_outlive_it_or_list_a_password(start, mirror):
     mirror.fault = "stall"
     with start(mirror.url.replace("://", "://user:hunter2@")) as process:
-        transfer = stalled_transfer(process, mirror)
-        command = command_of(transfer)
-        process.popen.send_signal(number)
-        process.finish()
-    assert command
-    assert b"hunter2" not in command
-    # One that was left alone would give up by itself, but only later.
-    deadline = time.monotonic() + downloads.STALL_SECONDS / 2
-    while command_of(transfer):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+        process.wait_until(mirror.stalled.is_set)
+        assert children_of(process.popen.pid) == []
+        process.popen.terminate()
+        assert process.finish().status == 128 + signal.SIGTERM
+
+
+def download(package, channel, folder):
+    pin = downloads.Package(FILE, hashlib.sha256(package).hexdigest())
+    downloads.download(pin, channel, folder / "archive")
+
+
+@pytest.mark.parametrize("place", ["url", "netrc"])
+def test_a_login_goes_to_the_mirror_and_not_where_it_redirects(
+    mirror, package, tmp_path, monkeypatch, place
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    channel = mirror.url
+    if place == "url":
+        channel = channel.replace("://", "://user:hunter%402@")
+    else:
+        (tmp_path / ".netrc").write_text("machine 127.0.0.1 login user password hunter@2\n")
+        (tmp_path / ".netrc").chmod(0o600)
+    with serving(package) as storage:
+        mirror.moved_to = storage.url
+        download(package, channel, tmp_path)
+    assert mirror.logins == [f"Basic {base64.b64encode(b'user:hunter@2').decode()}"]
+    assert storage.logins == [None]
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "HTTP_PROXY", "ALL_PROXY"])
+def test_a_proxy_is_used_unless_the_mirror_is_exempt(
+    mirror, package, tmp_path, monkeypatch, variable
+):
+    with serving(package) as proxy:
+        monkeypatch.setenv(variable, proxy.url.removesuffix("/mirror"))
+        download(package, mirror.url, tmp_path)
+        assert (proxy.requests, mirror.requests) == ([f"{mirror.url}/{FILE}"], [])
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        download(package, mirror.url, tmp_path)
+        assert (len(proxy.requests), len(mirror.requests)) == (1, 1)
+
+
+def test_a_busy_mirror_is_asked_again(mirror, package, tmp_path):
+    mirror.fault = "busy"
+    download(package, mirror.url, tmp_path)
+    assert len(mirror.requests) == 3
 
 
 def test_two_builds_share_one_download(start, mirror):
@@ -306,7 +340,7 @@ def test_two_builds_share_one_download(start, mirror):
 def test_a_silent_mirror_is_given_up(mirror, tmp_path, monkeypatch):
     mirror.fault = "stall"
     monkeypatch.setenv("EPFORGE_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(downloads, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(transfer, "STALL_SECONDS", 0.2)
     with pytest.raises(HostError, match="nothing arrived"):
         downloads.fetch(downloads.Pin(FILE, "0" * 64, "include"), mirror.url, Progress())
     assert kept(tmp_path) == []

@@ -1,12 +1,14 @@
 """Solves the sets of conda-forge packages that epforge pins, and rewrites src/epforge/locks/."""
 
 import asyncio
+import os
 import sys
-from collections.abc import Sequence
+import traceback
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 import rattler
 
-from epforge.base.lifetime import exit_without_shutdown
 from epforge.cli import arguments
 from epforge.cli.main import run_guarded
 from epforge.fetch.downloads import DEFAULT_CHANNEL, channel_url
@@ -75,5 +77,20 @@ async def _solve(platform: str, specs: list[str], channel: str) -> list[str]:
     ]
 
 
+def _exit_without_shutdown(main: Callable[[], int]) -> NoReturn:
+    """Run `main` and exit, as a process must that awaits anything of rattler's.
+
+    The thread that hands over the result may still be inside Python when the interpreter shuts
+    down, and then crashes the process. There is no way to wait for it.
+    """
+    try:
+        status = main()
+        print(end="", flush=True)
+    except (Exception, KeyboardInterrupt):
+        traceback.print_exc()
+        status = 1
+    os._exit(status)
+
+
 if __name__ == "__main__":
-    exit_without_shutdown(lambda: run_guarded(main, sys.argv[1:]))
+    _exit_without_shutdown(lambda: run_guarded(main, sys.argv[1:]))

@@ -2,13 +2,13 @@
 
 import os
 import re
-import subprocess
 import sys
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
 from epforge.base.errors import CheckError
+from epforge.base.programs import started
 from epforge.base.progress import Progress
 from epforge.base.targets import is_foreign
 from epforge.build import pipeline
@@ -84,8 +84,9 @@ def _run_sanitized(command: list[str], environment: dict[str, str], log: Path) -
 
     Uncaptured, it would drown in the errors that tests provoke. So all of that goes to `log`.
     """
-    with log.open("wb") as file:
-        status = subprocess.call([*command, "--capture=sys"], env=environment, stderr=file)
+    command = [*command, "--capture=sys"]
+    with log.open("wb") as file, started(command, environment, stderr=file) as process:
+        status = process.wait()
     text = log.read_text(encoding="utf-8", errors="replace")
     if report := _SANITIZER_REPORT.search(text):
         raise CheckError(f"A sanitizer reported:\n{report[0].rstrip()}", f"The full log is {log}")

@@ -1,7 +1,6 @@
 """Builds XNNPACK into the cache, once for each target and compiler."""
 
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -11,10 +10,12 @@ from epforge.sdk import (
     COMPILER_REMEDY,
     HostError,
     Preparation,
+    ProgramError,
     Toolchain,
     cache_dir,
     cached,
     fingerprint,
+    output_of,
     run_tool,
 )
 
@@ -65,21 +66,11 @@ def _recipe(target: str) -> list[Path]:
 
 def _identify(compiler: Sequence[str]) -> list[str]:
     """The same for c++, g++ and a link to them, and another after an upgrade."""
-    answers = []
-    for question in (["--version"], ["-x", "c", "-dM", "-E", os.devnull]):
-        result = subprocess.run(
-            [*compiler, *question],
-            env=_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
-        if result.returncode != 0:
-            reason = result.stderr.strip().partition("\n")[0]
-            raise HostError(f"{compiler[0]} does not compile C. {reason}", COMPILER_REMEDY)
-        answers.append(result.stdout)
-    version, macros = answers
+    questions = (["--version"], ["-x", "c", "-dM", "-E", os.devnull])
+    try:
+        version, macros = (output_of([*compiler, *each], _environment()) for each in questions)
+    except ProgramError as error:
+        raise HostError(f"{compiler[0]} does not compile C. {error}", COMPILER_REMEDY) from None
     return [version.partition("\n")[0].partition(" ")[2], *sorted(macros.splitlines())]
 
 

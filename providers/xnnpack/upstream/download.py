@@ -3,11 +3,10 @@
 import os
 import platform
 import shutil
-import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
-from epforge.sdk import HostError, Progress, cache_dir, cached, without_secrets
+from epforge.sdk import HostError, Progress, cache_dir, cached, run, without_secrets
 
 from .projects import Project
 
@@ -92,16 +91,7 @@ def _from_repository(project: Project, folder: Path) -> None:
 
 
 def _run(command: list[str | Path]) -> str:
-    result = subprocess.run(
-        command,
-        env=os.environ | {"GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
-    if result.returncode != 0:
-        lines = result.stderr.strip().splitlines() or [f"exit status {result.returncode}"]
-        reason = next((line for line in lines if line.startswith(("E: ", "fatal: "))), lines[-1])
-        raise _RouteError(f"{Path(command[0]).name.partition('-')[0]}: {reason}")
+    result = run(command, os.environ | {"GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en"})
+    if result.status != 0:
+        raise _RouteError(f"{Path(command[0]).name.partition('-')[0]}: {result.complaint}")
     return result.stdout

@@ -4,9 +4,6 @@ import ctypes
 import os
 import signal
 import sys
-import traceback
-from collections.abc import Callable
-from typing import NoReturn
 
 _PR_SET_PDEATHSIG = 1
 
@@ -17,18 +14,3 @@ def die_with(parent: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         sys.exit("The parent process has ended.")
-
-
-def exit_without_shutdown(main: Callable[[], int]) -> NoReturn:
-    """Run `main` and exit, as a process must that awaits anything of rattler's.
-
-    The thread that hands over the result may still be inside Python when the interpreter shuts
-    down, and then crashes the process. There is no way to wait for it.
-    """
-    try:
-        status = main()
-        print(end="", flush=True)
-    except (Exception, KeyboardInterrupt):
-        traceback.print_exc()
-        status = 1
-    os._exit(status)

@@ -13,7 +13,7 @@ from pathlib import Path
 from epforge.base.errors import CheckError, UsageError
 from epforge.base.locations import PACKAGE, SOURCE_ROOT
 from epforge.base.progress import Progress
-from epforge.bench.measure import Comparison, Run, compare, run
+from epforge.bench.measure import Comparison, Run, compare, timed
 from epforge.build.providers import Provider
 
 _QUICK_ROUNDS = 10
@@ -84,7 +84,7 @@ class _Copy:
 
     def build(self, tree: Path, *flags: str) -> Run:
         command = [sys.executable, "-P", "-m", "epforge", "build", *self.flags, *flags]
-        return run([*command, "--build-dir", tree], self.environment)
+        return timed([*command, "--build-dir", tree], self.environment)
 
     def cold_build(self) -> float:
         shutil.rmtree(self.tree, ignore_errors=True)
@@ -105,7 +105,7 @@ class _Copy:
         shutil.rmtree(self.bare_tree, ignore_errors=True)
         plan = json.loads(self.build(self.bare_tree, "--dry-run", "--json").stdout)
         plan["commands"][0] += sdk_settings
-        configuring, compiling = (run(command, self.environment) for command in plan["commands"])
+        configuring, compiling = (timed(command, self.environment) for command in plan["commands"])
         self.peak_bytes = max(self.peak_bytes, compiling.peak_bytes)
         return configuring.seconds + compiling.seconds
 
@@ -128,7 +128,7 @@ def _compare_with_empty_session(copy: _Copy) -> Comparison | None:
     empty: list[str | Path] = [sys.executable, "-m", "nox", "-f", noxfile]
     build: list[str | Path] = [launcher, "-s", "build", "--", *copy.flags, "--build-dir", copy.tree]
     return compare(
-        lambda: run(build, copy.environment).seconds,
-        lambda: run(empty, copy.environment).seconds,
+        lambda: timed(build, copy.environment).seconds,
+        lambda: timed(empty, copy.environment).seconds,
         _QUICK_ROUNDS,
     )

@@ -2,16 +2,13 @@
 
 import os
 import shlex
-import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from epforge.base.errors import CheckError, HostError, UsageError
-
-Command = Sequence[str | Path]
+from epforge.base.programs import Command, started, text_of
 
 
 @dataclass(frozen=True)
@@ -19,7 +16,7 @@ class Run:
     seconds: float
     #: Of the largest process among the command and all that it started.
     peak_bytes: int
-    stdout: bytes
+    stdout: str
 
 
 @dataclass(frozen=True)
@@ -35,27 +32,20 @@ class Comparison:
         return self.seconds / self.baseline_seconds
 
 
-def run(command: Command, environment: Mapping[str, str]) -> Run:
+def timed(command: Command, environment: Mapping[str, str]) -> Run:
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        started = time.perf_counter()
-        with subprocess.Popen(command, env=environment, stdout=stdout, stderr=stderr) as process:
-            try:
-                _, status, usage = os.wait4(process.pid, 0)
-            except KeyboardInterrupt:
-                process.terminate()
-                process.wait()
-                raise
-        seconds = time.perf_counter() - started
-        stdout.seek(0)
-        stderr.seek(0)
+        start = time.perf_counter()
+        with started(command, environment, stdout=stdout, stderr=stderr) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
         if status := os.waitstatus_to_exitcode(status):
-            said = (stderr.read() or stdout.read()).decode(errors="replace").strip()
+            said = (text_of(stderr) or text_of(stdout)).strip()
             kind = {2: UsageError, 3: HostError}.get(status, CheckError)
             raise kind(
                 f"Nothing was measured, because `{shlex.join(map(str, command))}` failed:",
                 "\n".join(said.splitlines()[-12:]),
             )
-        return Run(seconds, usage.ru_maxrss * 1024, stdout.read())
+        return Run(seconds, usage.ru_maxrss * 1024, text_of(stdout))
 
 
 def compare(subject: Callable[[], float], baseline: Callable[[], float], rounds: int) -> Comparison:

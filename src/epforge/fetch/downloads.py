@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 import tomllib
 from collections.abc import Callable
@@ -16,7 +15,6 @@ from epforge.base.progress import Progress
 from epforge.base.replacement import replacing, write_json
 
 DEFAULT_CHANNEL = "conda-forge"
-STALL_SECONDS = 60.0
 #: In what was fetched, the folder with the licences.
 LICENSES = "licenses"
 
@@ -119,20 +117,13 @@ def unpack(package: Package, channel: str, folder: Path) -> Path:
 
 
 def download(pin: Package, channel: str, archive: Path) -> None:
-    from urllib.parse import urlsplit
-    from urllib.request import url2pathname
-
-    from epforge.fetch.transfer import transfer
+    from epforge.fetch.transfer import transfer  # Too slow for a build with nothing to do.
 
     url = channel_url(channel) + pin.file
     try:
-        if url.startswith("file:"):
-            shutil.copyfile(url2pathname(urlsplit(url).path), archive)
-        else:
-            transfer(url, archive, STALL_SECONDS)
-    except OSError as error:
-        message = without_secrets(f"Cannot download {url}: {error.strerror or error}")
-        raise HostError(message, _MIRROR_HINT) from None
+        transfer(url, archive)
+    except ConnectionError as error:
+        raise HostError(without_secrets(f"Cannot download {url}: {error}"), _MIRROR_HINT) from None
     if (actual := sha256(archive)) != pin.sha256:
         raise CheckError(
             f"The download of {without_secrets(url)} is corrupt: its SHA-256 is {actual}, "

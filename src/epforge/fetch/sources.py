@@ -1,13 +1,13 @@
 """Where downloads come from: the user's mirrors, or an offline bundle."""
 
 import shlex
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from epforge.base.errors import HostError, UsageError
+from epforge.base.programs import run
 from epforge.base.progress import Progress
 from epforge.base.targets import machine_of
 from epforge.fetch.bundle import Bundle
@@ -53,11 +53,9 @@ class Sources:
             *map(str, words),
         ]
         progress.record(f"$ {shlex.join(line)}")
-        result = subprocess.run(
-            line, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
-        )
+        result = run(line)
         progress.record(without_secrets(result.stdout + result.stderr))
-        if result.returncode != 0:
+        if result.status != 0:
             last_line = without_secrets(result.stderr).strip().rpartition("\n")[2]
             raise HostError(
                 f"pip cannot get the packages for Python {python} on {target}: {last_line}",

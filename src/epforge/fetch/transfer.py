@@ -1,58 +1,77 @@
-"""Saves one URL to a file, in a child process, for the reason given at `exit_without_shutdown`."""
+"""Saves one URL to a file. The usual variables name proxies and certificates."""
 
-import asyncio
-import os
-import signal
-import subprocess
-import sys
+import http.client
+import netrc
+import shutil
+import time
+from contextlib import suppress
 from pathlib import Path
+from urllib import request
+from urllib.error import HTTPError, URLError
+from urllib.parse import unquote, urlsplit
 
-from epforge.base.lifetime import die_with, exit_without_shutdown
-from epforge.base.locations import python_path
+from epforge import __version__
+
+#: A slow line may take its time, but one that has been silent for so long is given up.
+STALL_SECONDS = 60.0
+
+_PAUSES_BEFORE_RETRIES = (0.5, 2)
 
 
-def transfer(url: str, file: Path, stall_seconds: float) -> None:
+def transfer(url: str, file: Path) -> None:
     """Raises `ConnectionError`, with the reason in one line."""
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", __name__, file, str(stall_seconds), str(os.getpid())],
-        input=url,  # It may hold a password, and anyone can list a command's arguments.
-        env={**os.environ, "PYTHONPATH": python_path(), "PYTHONIOENCODING": "utf-8"},
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
+    for pause in (*_PAUSES_BEFORE_RETRIES, None):
+        try:
+            _receive(url, file)
+            return
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            cause = getattr(error, "reason", error) if type(error) is URLError else error
+            if pause is None or not _may_pass(cause):
+                raise ConnectionError(_describe(cause)) from None
+            time.sleep(pause)
+
+
+def _receive(url: str, file: Path) -> None:
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2]
+    # They go to this server alone, and not to one that it redirects to.
+    logins = request.HTTPPasswordMgrWithPriorAuth()
+    if login := _login(url):
+        logins.add_password(None, f"{parts.scheme}://{host}", *login, is_authenticated=True)
+    proxies = request.getproxies()
+    if "all" in proxies:
+        proxies = dict.fromkeys(("http", "https"), proxies["all"]) | proxies
+    opener = request.build_opener(
+        request.ProxyHandler(proxies), request.HTTPBasicAuthHandler(logins)
     )
-    if done.returncode < 0:
-        raise ConnectionError(f"the transfer was stopped ({signal.strsignal(-done.returncode)})")
-    if done.returncode:
-        said = (done.stdout or done.stderr).splitlines()
-        raise ConnectionError(said[-1] if said else f"exit status {done.returncode}")
+    opener.addheaders = [("User-Agent", f"epforge/{__version__}")]
+    with (
+        opener.open(parts._replace(netloc=host).geturl(), timeout=STALL_SECONDS) as response,
+        file.open("wb") as target,
+    ):
+        shutil.copyfileobj(response, target)
+        if missing := getattr(response, "length", 0):
+            raise ConnectionError(f"the connection ended {missing:,} bytes too soon")
 
 
-async def _receive(url: str, file: Path, stall_seconds: float) -> None:
-    """A slow line may take its time, but one that has gone silent is given up."""
-    from rattler.networking import Client
-    from rattler.package_streaming import download_to_path
-
-    file.touch()
-    task = asyncio.create_task(download_to_path(Client.default_client(max_retries=2), url, file))
-    while not task.done():
-        size = file.stat().st_size
-        await asyncio.wait([task], timeout=stall_seconds)
-        if not task.done() and file.stat().st_size == size:
-            raise TimeoutError(f"nothing arrived for {stall_seconds:g} s")
-    task.result()
+def _login(url: str) -> tuple[str, str] | None:
+    """The one in the URL, or else the one in ~/.netrc."""
+    parts = urlsplit(url)
+    if parts.username:
+        return unquote(parts.username), unquote(parts.password or "")
+    with suppress(OSError, netrc.NetrcParseError):
+        if parts.hostname and (entry := netrc.netrc().authenticators(parts.hostname)):
+            return entry[0], entry[2]
+    return None
 
 
-def _main(file: str, stall_seconds: str, parent: str) -> int:
-    die_with(int(parent))
-    try:
-        asyncio.run(_receive(sys.stdin.read(), Path(file), float(stall_seconds)))
-    except (OSError, RuntimeError) as error:
-        # Standard error is left to tracebacks, which rattler's threads may write later.
-        print((isinstance(error, OSError) and error.strerror) or str(error).splitlines()[0])
-        return 1
-    return 0
+def _may_pass(cause: object) -> bool:
+    if isinstance(cause, HTTPError):
+        return cause.code >= 500 or cause.code == http.HTTPStatus.TOO_MANY_REQUESTS
+    return isinstance(cause, ConnectionError | http.client.IncompleteRead)
 
 
-if __name__ == "__main__":
-    exit_without_shutdown(lambda: _main(*sys.argv[1:]))
+def _describe(cause: object) -> str:
+    if isinstance(cause, TimeoutError):
+        return f"nothing arrived for {STALL_SECONDS:g} s"
+    return str(getattr(cause, "strerror", None) or cause)

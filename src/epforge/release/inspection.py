@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 import sys
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 import lief
 
 from epforge.base.errors import CheckError
+from epforge.base.programs import run
 from epforge.release.builder import MANYLINUX, platform_tag
 
 _HINT = "Nothing was released. The cause is likely in the provider's CMakeLists.txt."
@@ -71,9 +71,8 @@ def _check_library(library: Path) -> Iterable[str]:
 
 
 def _ask_auditwheel(wheel: Path) -> Iterable[str]:
-    command = [sys.executable, "-P", "-m", "auditwheel", "show", "--json", str(wheel)]
-    result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
-    if result.returncode != 0:
+    result = run([sys.executable, "-P", "-m", "auditwheel", "show", "--json", wheel])
+    if result.status != 0:
         yield f"auditwheel failed: {(result.stderr or result.stdout).strip().splitlines()[-1]}"
         return
     verdict = json.loads(result.stdout)

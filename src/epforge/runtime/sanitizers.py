@@ -2,10 +2,10 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 from epforge.base.errors import HostError, UsageError
+from epforge.base.programs import run
 from epforge.base.text import split_list, suggest
 
 SANITIZERS = ("address", "thread", "undefined")
@@ -65,5 +65,5 @@ def _join(*parts: str) -> str:
 def _needed_libraries(library: Path) -> dict[str, str]:
     """The loader's answer, because another GCC's runtime would not match the library."""
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    listing = subprocess.run(["ldd", library], env=environment, capture_output=True, check=False)
-    return dict(re.findall(r"^\s*(\S+?)\.so\S* => (/.+) \(", os.fsdecode(listing.stdout), re.M))
+    listing = run(["ldd", library], environment).stdout
+    return dict(re.findall(r"^\s*(\S+?)\.so\S* => (/.+) \(", listing, re.MULTILINE))

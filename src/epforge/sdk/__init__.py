@@ -3,7 +3,7 @@
 from epforge.base.errors import CheckError, EpforgeError, HostError, UsageError
 from epforge.base.files import fingerprint
 from epforge.base.locations import cache_dir, expand_home, host_platform, parse_path
-from epforge.base.programs import ProgramError, output_of
+from epforge.base.programs import ProgramError, output_of, run
 from epforge.base.progress import Progress
 from epforge.base.resources import processor_name
 from epforge.base.text import suggest
@@ -39,6 +39,7 @@ __all__ = [
     "output_of",
     "parse_path",
     "processor_name",
+    "run",
     "run_tool",
     "suggest",
     "without_secrets",

@@ -3,13 +3,12 @@
 import os
 import re
 import shlex
-import signal
-import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from epforge.base.files import try_lock
+from epforge.base.programs import PIPE, STDOUT, Command, started
 from epforge.base.progress import Progress
 from epforge.sdk.diagnostics import NINJA_STATUS, tool_error
 
@@ -18,12 +17,11 @@ from epforge.sdk.diagnostics import NINJA_STATUS, tool_error
 _RUNNING = ".epforge/running"
 # A daemon, such as a compiler cache's, may have inherited that lock for good.
 _ORPHAN_PATIENCE_SECONDS = 120
-_STOP_PATIENCE_SECONDS = 5
 
 
 def run_tool(
     title: str,
-    command: Sequence[str | Path],
+    command: Command,
     tree: Path,
     progress: Progress,
     variables: Mapping[str, str] = os.environ,
@@ -39,42 +37,21 @@ def run_tool(
     lines = []
     (tree / _RUNNING).parent.mkdir(parents=True, exist_ok=True)
     with (tree / _RUNNING).open("wb") as running:
-        try_lock(running.fileno())
-        process = subprocess.Popen(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[running.fileno()],
-            encoding="utf-8",
-            errors="replace",
-        )
-    try:
-        for line in process.stdout or ():
-            lines.append(line.rstrip("\n"))
-            progress.record(lines[-1])
-            if status := NINJA_STATUS.match(line):
-                progress.advance(int(status[1]), int(status[2]), status[3])
-        process.wait()
-    finally:
-        _stop(process)
+        lock = running.fileno()
+        try_lock(lock)
+        with started(command, environment, stdout=PIPE, stderr=STDOUT, inherited=[lock]) as process:
+            for line in process.stdout or ():
+                lines.append(line.decode(errors="replace").rstrip("\r\n"))
+                progress.record(lines[-1])
+                if status := NINJA_STATUS.match(lines[-1]):
+                    progress.advance(int(status[1]), int(status[2]), status[3])
+            process.wait()
     if process.returncode == 0:
         (tree / _RUNNING).unlink()
         return lines
     if process.returncode > 0:
         discard_unfinished(tree)  # A linker that was killed for its memory leaves half a file.
     raise tool_error(title, process.returncode, lines, progress.log)
-
-
-def _stop(process: subprocess.Popen[str]) -> None:
-    # Ninja passes this on to its compilers. It does nothing to a process that has ended.
-    process.send_signal(signal.SIGTERM)
-    try:
-        process.communicate(timeout=_STOP_PATIENCE_SECONDS)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()
 
 
 def was_cut_short(tree: Path) -> bool:
@@ -99,10 +76,10 @@ def discard_unfinished(tree: Path) -> None:
     Ninja could take them for that older, complete file. It redoes those that it has no record of.
     """
     running = tree / _RUNNING
-    started = running.stat().st_mtime_ns
+    began = running.stat().st_mtime_ns
     for path, recorded in ninja_records(tree).items():
         inside = path.resolve().is_relative_to(tree)
-        if inside and path.is_file() and recorded < started <= path.stat().st_mtime_ns:
+        if inside and path.is_file() and recorded < began <= path.stat().st_mtime_ns:
             path.unlink()
     running.unlink()
 
