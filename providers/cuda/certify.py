@@ -3,14 +3,13 @@
 It installs, downloads and compiles nothing, and needs only numpy, onnx and onnxruntime.
 """
 
+import os
 import sys
 from pathlib import Path
 
-# Also in the processes that the run starts, which import this file again.
-_ROOT = Path(__file__).resolve().parents[2]
-sys.path[:1] = [str(_ROOT / "src"), str(_ROOT)]
-
 if __name__ == "__main__":
-    from providers.cuda.certification.command import main
-
-    sys.exit(main(sys.argv[1:]))
+    provider = Path(__file__).resolve().parent
+    folders = [str(provider.parents[1] / "src"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    command = [sys.executable, "-P", "-m", "epforge.cli.certify", str(provider), *sys.argv[1:]]
+    os.execv(sys.executable, command)

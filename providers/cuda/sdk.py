@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from epforge.sdk import Check, HostError, Preparation, Prepared, Runtime, Sdk
+from epforge.sdk import Certification, Check, HostError, Preparation, Prepared, Runtime, Sdk
 
 from .toolkit import wheels
 from .toolkit.architectures import DEFAULT, choose_architectures, parse_architectures
@@ -87,6 +87,14 @@ def find_runtime(options: argparse.Namespace, sdk: Sdk, build_dir: Path) -> Runt
     folders.insert(0, os.environ.get(_LIBRARY_PATH, ""))
     environment = {_LIBRARY_PATH: os.pathsep.join(filter(None, folders))}
     return Runtime("hardware", f"{driver.describe_gpus()}, CUDA {driver.version}", environment)
+
+
+def find_certification() -> Certification:
+    try:
+        chips = tuple(gpu.name for gpu in query_driver().gpus)
+    except HostError:  # EPFORGE_CUDA_LIBRARY_PATH may lead the library to another driver.
+        chips = ()
+    return Certification(chips, tf32_option="use_tf32")
 
 
 def diagnose(options: argparse.Namespace) -> list[Check]:

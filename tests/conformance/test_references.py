@@ -11,9 +11,10 @@ from epforge.conformance.onnx_cases import onnx_cases
 from epforge.conformance.quantized import quantized_cases
 from epforge.conformance.random_cases import random_case, random_cases
 from epforge.conformance.reference import evaluate_window, newest_opset
-from epforge.conformance.tolerance import check_close, tolerance_for
+from epforge.conformance.tolerance import tolerance_for
 from epforge.conformance.window_reference import WINDOW_OPERATORS
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import check_close
 
 
 @pytest.mark.parametrize("operator", WINDOW_OPERATORS)

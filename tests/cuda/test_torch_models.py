@@ -5,15 +5,15 @@ import pytest
 
 from epforge.base.progress import Progress
 from epforge.bench.catalog import MODELS
+from epforge.bench.pytorch import eager
 from epforge.smoke.plugin import open_on_cpu
 from epforge.verify.compare import NETWORK_TOLERANCE, network_error
-from providers.cuda.certification.pytorch import eager
 
 
 @pytest.mark.parametrize("name", ["resnet50", "minilm"])
 def test_the_pytorch_model_gives_the_onnx_models_results(name):
     torch = pytest.importorskip("torch", reason="needs torch")
-    from providers.cuda.certification import torch_models
+    from epforge.bench import torch_models
 
     file, feeds = MODELS[name].file(Progress()), MODELS[name].feeds(0)
     forward = getattr(torch_models, name)(onnx.load(file).graph, "cpu")

@@ -6,7 +6,7 @@ import sysconfig
 
 import pytest
 
-from epforge.base import programs
+from epforge.build.doctor import python
 from epforge.build.doctor.python import check_onnxruntime
 from epforge.build.doctor.tools import check_cmake, check_compiler, check_ninja
 from epforge.sdk.toolchain import find_compiler
@@ -79,14 +79,14 @@ def test_an_old_or_broken_cmake(bare_path, body, cause):
         ("__version__ = '1.9.0'", "older than 1.24.4"),
         ("raise ImportError('built for another NumPy')", "built for another NumPy"),
         ("import os; os.kill(os.getpid(), 9)", "cannot be imported"),
-        ("import time; time.sleep(60)", "no answer"),
+        ("import time; time.sleep(60)", "timed out"),
     ],
 )
 def test_an_unusable_onnxruntime(tmp_path, monkeypatch, source, cause):
     (tmp_path / "onnxruntime.py").write_text(source)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    if cause == "no answer":
-        monkeypatch.setattr(programs, "TIMEOUT_SECONDS", 0.2)
+    if cause == "timed out":
+        monkeypatch.setattr(python, "TIMEOUT_SECONDS", 0.2)
     assert_failed(check_onnxruntime(), cause, "pip install")
 
 

@@ -14,9 +14,9 @@ from orchestrator.support import contents
 from epforge.base.errors import UsageError
 from epforge.models import generate
 from epforge.models.user.subject import Subject
+from epforge.verify.compare import Tolerance
 from epforge.verify.divergence import locate
 from epforge.verify.own_model import check
-from epforge.verify.tolerance import Tolerance
 from epforge.verify.trial import Trial
 
 pytestmark = pytest.mark.native

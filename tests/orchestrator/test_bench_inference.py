@@ -7,10 +7,11 @@ import numpy as np
 import onnx
 import pytest
 
-from epforge.bench.child import relative_error, take_turns
+from epforge.bench.child import take_turns
 from epforge.bench.inputs import feeds_for
 from epforge.models import generate
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import relative_error
 
 MODEL = "providers/tiny/model.onnx"
 QUICK = ("--seconds", "0.05", "--threads", "1", "--latency-only")

@@ -7,7 +7,7 @@ import traceback
 
 import numpy as np
 import onnx
-from cann.provider.support import floats, parse
+from support.models import floats, parse
 
 READERS = 8
 #: Of the one large weight of each model in `SHARING`.

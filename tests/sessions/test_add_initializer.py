@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from cann.provider.support import floats, ints
 from sessions.support import with_weights
+from support.models import floats, ints
 
-from epforge.conformance.tolerance import check_close
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import check_close
 
 pytestmark = pytest.mark.native
 

@@ -1,8 +1,9 @@
 """A forked child makes and runs sessions, or is told why it cannot."""
 
 import pytest
-from cann.provider.support import Checked, dense_layer, error_or_none, floats
 from sessions.support import in_fork
+from support.checks import Checked, error_or_none
+from support.models import dense_layer, floats
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import Checked, floats
 from sessions.support import APART, SHARING, add_weights, with_weights
+from support.checks import Checked
+from support.models import floats
 
 pytestmark = pytest.mark.native
 

@@ -36,7 +36,8 @@ def run_tests(tmp_path):
         if kind:
             runtime = {"kind": kind, "description": "chip", "environment": {}}
             entry = {"provider_name": "Npu", "directory": ".", "library": "x", "runtime": runtime}
-            (tmp_path / "report.json").write_text(json.dumps({"providers": {"npu": entry}}))
+            report = {"sanitize": "", "providers": {"npu": {"kind": "provider", **entry}}}
+            (tmp_path / "report.json").write_text(json.dumps(report))
             environment["EPFORGE_TEST_BUILD_DIR"] = str(tmp_path)
         command = [sys.executable, "-m", "pytest", "--color=no"]
         done = subprocess.run(

@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
-from epforge.conformance.tolerance import check_close
 from epforge.conformance.window_reference import WINDOW_OPERATORS
 from epforge.models.builder import GraphBuilder
+from epforge.verify.compare import check_close
 
 pytestmark = pytest.mark.native
 

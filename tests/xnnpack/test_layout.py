@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import Checked, floats
+from support.checks import Checked
+from support.models import floats
 from xnnpack.image_graphs import ImageGraph
 
 from epforge.models import layers

@@ -5,7 +5,7 @@ import subprocess
 
 import onnxruntime
 import pytest
-from cann.provider.support import check_network
+from support.checks import check_network
 
 from epforge.models import generate
 from epforge.runtime.built import read_built_providers

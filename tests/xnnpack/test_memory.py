@@ -13,15 +13,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from cann.provider.support import floats, parse
 from sessions.support import APART, SHARING, WEIGHT_BYTES
+from support.models import floats, parse
 
 from epforge.conformance.quantized import quantized_cases
 from epforge.conformance.random_cases import random_case
-from epforge.conformance.tolerance import check_close, tolerance_for
+from epforge.conformance.tolerance import tolerance_for
 from epforge.models import layers
 from epforge.models.builder import GraphBuilder
 from epforge.smoke.plugin import load_plugin, open_on_cpu
+from epforge.verify.compare import check_close
 
 MB = 1e6
 

@@ -3,14 +3,15 @@
 import numpy as np
 import onnx
 import pytest
-from cann.provider.support import floats
 from onnxruntime import quantization
+from support.models import floats
 from xnnpack.image_graphs import ImageGraph
 
 from epforge.bench.catalog import quantise
-from epforge.bench.child import QUANTISED_MARGIN, relative_error
+from epforge.bench.child import QUANTISED_MARGIN
 from epforge.models import generate
 from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import relative_error
 
 pytestmark = pytest.mark.native
 

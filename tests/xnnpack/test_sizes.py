@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import floats
+from support.models import floats
 from xnnpack.own_terms import check_sums
 
 from epforge.models.builder import GraphBuilder

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import onnx
 import pytest
-from cann.provider.support import floats
+from support.models import floats
 from xnnpack.own_terms import FLOAT, check_clamped_sums, check_sums, window_sums
 
 from epforge.models.builder import GraphBuilder

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from cann.provider.support import Checked, dense_layer, error_of, floats
 from sessions.support import in_fork
+from support.checks import Checked, error_of
+from support.models import dense_layer, floats
 from xnnpack.image_graphs import ImageGraph
 
 from epforge.models import layers

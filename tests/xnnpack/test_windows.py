@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from cann.provider.support import floats
+from support.models import floats
 
 from epforge.conformance.window_reference import WINDOW_OPERATORS
 from epforge.models.builder import GraphBuilder

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from cann.provider.support import floats
+from support.models import floats
 
 from epforge.models import layers
 from epforge.models.builder import GraphBuilder

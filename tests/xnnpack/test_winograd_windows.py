@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import floats
+from support.models import floats
 from xnnpack.own_terms import check_clamped_sums, check_sums, window_sums
 
 from epforge.conformance.arithmetic.sums import WINOGRAD_TOLERANCE

@@ -1,16 +1,11 @@
 """Asking the runtime for devices, in a child process because a bad driver can crash or hang it."""
 
-import json
-import signal
-import subprocess
-import sys
-import tempfile
+import ctypes
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from epforge.sdk import HostError
+from epforge.sdk import ChildError, HostError, announce, probe
 
 from .driver import DRIVER_LIBRARY, missing_driver
 from .host import Host
@@ -33,42 +28,38 @@ class Devices:
 
 def query_devices(library: Path, environment: Mapping[str, str], host: Host) -> Devices:
     """At least one device, or a `HostError` that says why there is none."""
-    with tempfile.TemporaryDirectory() as folder:
-        answer_file = Path(folder, "answer.json")
-        script = Path(__file__).with_name("query_child.py")
-        child = subprocess.Popen(
-            [sys.executable, "-I", script, library, answer_file],
-            env={**host.environment, **environment},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        status = _wait(child, host.query_timeout)
-        if status != 0 or not answer_file.exists():
-            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise HostError(f"CANN's runtime crashed while listing devices ({cause}).", _REMEDY)
-        answer = json.loads(answer_file.read_text(encoding="utf-8"))
-
-    if error := answer.get("error"):
-        if f"{DRIVER_LIBRARY}: cannot open shared object file: No such file" in error:
-            raise missing_driver(host)
-        raise HostError(f"CANN's runtime could not list devices: {error}", _remedy(host))
-    if answer["count"] == 0:
-        raise HostError("CANN's runtime counts 0 devices.", _remedy(host))
-    return Devices(answer["count"], answer["chip"])
-
-
-def _wait(child: "subprocess.Popen[bytes]", timeout: float) -> int:
+    variables = {**host.environment, **environment}
     try:
-        return child.wait(timeout)
-    except subprocess.TimeoutExpired:
-        raise HostError(
-            f"CANN's runtime did not list its devices within {timeout:g} s.", _REMEDY
-        ) from None
-    finally:
-        child.kill()
-        with suppress(subprocess.TimeoutExpired):  # A process stuck in the driver cannot be killed.
-            child.wait(1)
+        devices = probe(_ask, library, environment=variables, timeout=host.query_timeout)
+    except ChildError as error:
+        raise HostError(f"CANN's runtime {error.message}.", _REMEDY) from None
+    except OSError as error:
+        if f"{DRIVER_LIBRARY}: cannot open shared object file: No such file" in str(error):
+            raise missing_driver(host) from None
+        reason = " ".join(str(error).split())[:600]
+        raise HostError(f"CANN's runtime could not list devices: {reason}", _remedy(host)) from None
+    if devices.count == 0:
+        raise HostError("CANN's runtime counts 0 devices.", _remedy(host))
+    return devices
+
+
+def _ask(library: Path) -> Devices:
+    announce("listing devices")
+    acl = ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+    acl.aclGetRecentErrMsg.restype = ctypes.c_char_p
+    acl.aclrtGetSocName.restype = ctypes.c_char_p
+
+    def call(name: str, argument: object) -> None:
+        if status := getattr(acl, name)(argument):
+            detail = (acl.aclGetRecentErrMsg() or b"").decode(errors="replace")
+            raise OSError(f"{name} returned {status}. {detail}")
+
+    count = ctypes.c_uint32()
+    call("aclInit", None)
+    call("aclrtGetDeviceCount", ctypes.byref(count))
+    if count.value and not acl.aclrtGetSocName():
+        call("aclrtSetDevice", 0)  # Slow, so only if the runtime cannot name the chip without it.
+    return Devices(count.value, (acl.aclrtGetSocName() or b"").decode(errors="replace"))
 
 
 def _remedy(host: Host) -> str:

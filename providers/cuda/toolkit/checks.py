@@ -1,11 +1,19 @@
 """The CUDA section of `epforge doctor`."""
 
 import argparse
-import sys
+import ctypes
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
-from epforge.sdk import Check, EpforgeError, HostError, ProgramError, output_of
+from epforge.sdk import (
+    Check,
+    ChildError,
+    EpforgeError,
+    HostError,
+    announce,
+    probe,
+)
 
 from .architectures import OLDEST, known_to
 from .discovery import Part, Selection, select_sdk
@@ -13,12 +21,6 @@ from .driver import query_driver
 from .wheels import describe
 
 _OLDEST_FOR_CUDA_13 = 75
-# cuDNN loads its parts on the first call, so asking a question shows one that is missing.
-_CUDNN_QUERY = (
-    "import ctypes, sys; cudnn = ctypes.CDLL(sys.argv[1]); "
-    "cudnn.cudnnGetCudartVersion.restype = ctypes.c_size_t; "
-    "print(cudnn.cudnnGetCudartVersion())"
-)
 
 
 def examine(options: argparse.Namespace) -> list[Check]:
@@ -51,12 +53,20 @@ def _check_part(name: str, part: Part, selection: Selection) -> Check:
 def _check_cudnn(cudnn: Part, toolkit: Part) -> None:
     remedy = f"Install cuDNN for CUDA {toolkit.major}, or use --cuda-sdk wheels."
     try:
-        major = int(output_of([sys.executable, "-I", "-S", "-c", _CUDNN_QUERY, cudnn.file])) // 1000
-    except (ProgramError, ValueError) as error:
+        major = probe(_cuda_version_of_cudnn, cudnn.file) // 1000
+    except (ChildError, OSError) as error:
         raise HostError(f"{cudnn.file} does not load: {error}.", remedy) from None
     if major != toolkit.major:
         message = f"{cudnn.file} is for CUDA {major}, and the toolkit is {toolkit.version}."
         raise HostError(message, remedy)
+
+
+def _cuda_version_of_cudnn(library: Path) -> int:
+    """cuDNN loads its parts on the first call, so asking a question shows one that is missing."""
+    announce("loading its parts")
+    function = ctypes.CDLL(str(library)).cudnnGetCudartVersion
+    function.restype = ctypes.c_size_t
+    return int(function())
 
 
 def _check_gpus(options: argparse.Namespace, selection: Selection | None) -> Iterator[Check]:

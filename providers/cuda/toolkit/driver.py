@@ -1,16 +1,15 @@
 """NVIDIA's driver and its GPUs. A child process asks, because a bad driver can crash or hang."""
 
-import json
+import ctypes
 import os
-import sys
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
-from epforge.sdk import HostError, ProgramError, output_of
+from epforge.sdk import ChildError, HostError, announce, probe
 
 #: The oldest driver for each major version of CUDA.
 _OLDEST_DRIVER = {12: 525, 13: 580}
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
 
 @dataclass(frozen=True)
@@ -49,19 +48,42 @@ def query_driver() -> Driver:
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         remedy = f"CUDA_VISIBLE_DEVICES is {visible!r}: correct or unset it. {remedy}"
     try:
-        output = output_of(
-            [sys.executable, "-I", "-S", Path(__file__).with_name("driver_child.py")]
-        )
-    except ProgramError as error:
-        raise HostError(f"NVIDIA's driver crashed or hung: {error}.", remedy) from None
-    answer = json.loads(output.splitlines()[-1])
-    if "libcuda.so.1: cannot open" in answer.get("error", ""):
-        raise HostError(
-            "NVIDIA's driver is not installed.",
-            "On a host with a GPU, install it. Start a container with --gpus.",
-        )
-    if "error" in answer or not answer["gpus"]:
-        raise HostError(
-            f"NVIDIA's driver finds no GPU: {answer.get('error', 'it counts 0')}.", remedy
-        )
-    return Driver(answer["version"], tuple(Gpu(**gpu) for gpu in answer["gpus"]))
+        driver = probe(_ask)
+    except ChildError as error:
+        raise HostError(f"NVIDIA's driver {error.message}.", remedy) from None
+    except OSError as error:
+        if "libcuda.so.1: cannot open" in str(error):
+            raise HostError(
+                "NVIDIA's driver is not installed.",
+                "On a host with a GPU, install it. Start a container with --gpus.",
+            ) from None
+        raise HostError(f"NVIDIA's driver finds no GPU: {error}.", remedy) from None
+    if not driver.gpus:
+        raise HostError("NVIDIA's driver finds no GPU: it counts 0.", remedy)
+    return driver
+
+
+def _ask() -> Driver:
+    announce("listing GPUs")
+    library = ctypes.CDLL("libcuda.so.1")
+
+    def call(name: str, *arguments: object) -> None:
+        if status := getattr(library, name)(*arguments):
+            text = ctypes.c_char_p()
+            library.cuGetErrorName(status, ctypes.byref(text))
+            raise OSError(f"{name} failed with {text.value.decode() if text.value else status}")
+
+    def number(name: str, *arguments: object) -> int:
+        result = ctypes.c_int()
+        call(name, ctypes.byref(result), *arguments)
+        return result.value
+
+    call("cuInit", 0)
+    gpus = []
+    for index in range(number("cuDeviceGetCount")):
+        device, name = number("cuDeviceGet", index), ctypes.create_string_buffer(256)
+        call("cuDeviceGetName", name, len(name), device)
+        major = number("cuDeviceGetAttribute", _CAPABILITY_MAJOR, device)
+        minor = number("cuDeviceGetAttribute", _CAPABILITY_MINOR, device)
+        gpus.append(Gpu(name.value.decode(errors="replace"), major * 10 + minor))
+    return Driver(number("cuDriverGetVersion"), tuple(gpus))

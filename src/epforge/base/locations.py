@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import site
 import sys
 from pathlib import Path
 
@@ -42,11 +41,3 @@ def cache_dir() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("epforge")
-
-
-def python_path() -> str:
-    """A PYTHONPATH with which a child imports this epforge, also where it is not installed."""
-    # Ahead of the standard library, site-packages could shadow it with an old backport.
-    sites = [Path(each).resolve() for each in (*site.getsitepackages(), site.getusersitepackages())]
-    first = "" if PACKAGE.parent in sites else str(PACKAGE.parent)
-    return os.pathsep.join(filter(None, [first, os.environ.get("PYTHONPATH")]))

@@ -2,7 +2,7 @@
 
 import os
 import signal
-import subprocess
+import subprocess  # noqa: TID251
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -74,9 +74,10 @@ def started(
 
 
 def wait(process: subprocess.Popen[bytes], timeout: float | None) -> int | None:
-    """Its exit status, or None if it ran out of time."""
+    """Its exit status, or None if it ran out of time and was killed."""
     with suppress(subprocess.TimeoutExpired):
         return process.wait(timeout)
+    process.kill()
     return None
 
 

@@ -38,3 +38,10 @@ def printable(text: str) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short(message: str) -> str:
+    """One line that fits in a report. The log has the rest."""
+    import textwrap  # Only failures need it.
+
+    return textwrap.shorten(message, width=500, placeholder=" ...")

@@ -86,7 +86,7 @@ def _quantised(name: str, activations: str) -> Callable[[Progress], Path]:
 
 def quantise(original: Path, path: Path, activations: str, feeds: Callable[[int], "Feeds"]) -> None:
     """To QDQ form with ORT's own tool: int8 weights per channel, "int8" or "uint8" activations."""
-    from onnxruntime import quantization
+    from onnxruntime import quantization  # noqa: TID251
 
     samples = (dict(feeds(seed)) for seed in _CALIBRATION_SEEDS)
 

@@ -1,22 +1,15 @@
 """Compares a provider with ORT's CPU provider. All that loads a library is in child processes."""
 
-import os
-import pickle
-import signal
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from epforge.base.child import Child
 from epforge.base.errors import CheckError, EpforgeError
-from epforge.base.locations import PACKAGE
 from epforge.base.progress import Progress
 from epforge.bench.results import Race, Side, Startup, Task
 from epforge.runtime.built import BuiltProvider
-from epforge.verify.job import short
 
 if TYPE_CHECKING:
     from epforge.base.arrays import Feeds
@@ -78,12 +71,12 @@ def measure(
 
 
 def _figures(provider: BuiltProvider, task: Task, method: Method) -> dict[str, Any]:
-    race: Race = _in_child(provider, task, None, method)
+    race: Race = _in_child(provider, method, "race", task)
     startups: dict[Side, list[Startup]] = {side: [] for side in SIDES}
     for number in range(method.rounds):
         for side in reversed(SIDES) if number % 2 else SIDES:
             brief = replace(task, feeds=task.feeds[:1])
-            startups[side].append(_in_child(provider, brief, side, method))
+            startups[side].append(_in_child(provider, method, "start_up", brief, side))
     best = {
         side: asdict(Startup(*map(min, zip(*map(astuple, each), strict=True))))
         for side, each in startups.items()
@@ -102,36 +95,10 @@ def _figures(provider: BuiltProvider, task: Task, method: Method) -> dict[str, A
     }
 
 
-def _in_child(provider: BuiltProvider, task: Task, side: Side | None, method: Method) -> Any:
-    search_path = [str(PACKAGE.parent), os.environ.get("PYTHONPATH", "")]
-    environment = {
-        **os.environ,
-        **provider.runtime.environment,
-        "OPENBLAS_NUM_THREADS": "1",  # NumPy's pool would spin too.
-        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
-    }
-    with tempfile.TemporaryDirectory(prefix="epforge-bench-") as folder:
-        exchange, log = Path(folder, "task"), Path(folder, "log")
-        exchange.write_bytes(pickle.dumps((task, side)))
-        try:
-            with log.open("wb") as output:
-                status = subprocess.run(
-                    [sys.executable, "-P", "-m", "epforge.bench.child", exchange],
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=subprocess.STDOUT,
-                    timeout=method.timeout + method.seconds,
-                ).returncode
-        except subprocess.TimeoutExpired as late:
-            raise CheckError(
-                f"timed out after {late.timeout:g} s", "--smoke-timeout allows more."
-            ) from None
-        if status != 0 or not exchange.exists():
-            ending = f"crashed ({signal.strsignal(-status)})" if status < 0 else "ended too soon"
-            last_line = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-1:]
-            raise CheckError(short(": ".join([ending, *last_line])))
-        result = pickle.loads(exchange.read_bytes())
-    if isinstance(result, EpforgeError):
-        raise result
-    return result
+def _in_child(provider: BuiltProvider, method: Method, function: str, *arguments: object) -> Any:
+    environment = provider.environment | {"OPENBLAS_NUM_THREADS": "1"}  # NumPy's pool would spin.
+    child = Child(environment, method.timeout + method.seconds)
+    reply = child.call(f"epforge.bench.child:{function}", *arguments)
+    if reply.status is None:
+        raise CheckError(str(reply.error), "--smoke-timeout allows more.")
+    return reply.result()

@@ -14,7 +14,7 @@ from epforge.build.providers import load_sdk
 from epforge.build.record import Record, no_build, read_record
 from epforge.build.report import Outcome, Report, describe_sdk
 from epforge.build.tree import BuildTree
-from epforge.runtime.worker import Worker
+from epforge.runtime.built import BuiltProvider
 
 Overrides = Mapping[str, Mapping[str, Any]]
 
@@ -74,11 +74,12 @@ def runnable(report: Report, providers: Sequence[str] | None, progress: Progress
     return found
 
 
-def worker_for(
-    outcome: Outcome, report: Report, progress: Progress, timeout: float | None = None
-) -> Worker:
-    name = outcome.component.provider.manifest.provider_name
-    return Worker(outcome.library, name, outcome.runtime, report.sanitize, progress, timeout)
+def loadable(outcome: Outcome, report: Report) -> BuiltProvider:
+    provider = outcome.component.provider
+    names = provider.name, provider.manifest.provider_name
+    return BuiltProvider(
+        *names, provider.directory, outcome.library, outcome.runtime, report.sanitize
+    )
 
 
 def _choose(record: Record, providers: Sequence[str] | None, tree: BuildTree) -> list[Component]:

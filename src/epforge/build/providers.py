@@ -2,13 +2,11 @@
 
 import argparse
 import importlib
-import importlib.machinery
-import importlib.util
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from epforge.base.child import mount_package
 from epforge.base.errors import HostError, UsageError
 from epforge.base.files import fingerprint
 from epforge.base.locations import SOURCE_ROOT, host_platform
@@ -172,10 +170,7 @@ def load_sdk(provider: Provider) -> SdkModule:
     if not path.exists():
         return no_sdk
     package = f"_epforge_{provider.name}_{fingerprint(provider.directory)[:8]}"
-    if package not in sys.modules:
-        spec = importlib.machinery.ModuleSpec(package, None, is_package=True)
-        spec.submodule_search_locations = [str(provider.directory)]
-        sys.modules[package] = importlib.util.module_from_spec(spec)
+    mount_package(package, [str(provider.directory)])
     try:
         module = importlib.import_module(f"{package}.sdk")
     except Exception as error:

@@ -51,7 +51,7 @@ def read_record(tree: BuildTree) -> Record:
         sdk = Sdk(**part["sdk"] | {"home": home and Path(home)})
         components.append(Component(open_provider(Path(part["directory"])), part["options"], sdk))
     settings = (stored["target"], stored["config"], stored["sanitize"])
-    return Record(*settings, components, onnxifi=stored.get("onnxifi", False))
+    return Record(*settings, components, stored["onnxifi"])
 
 
 def no_build(tree: BuildTree) -> UsageError:

@@ -49,7 +49,7 @@ def run_guarded(command: Callable[[Sequence[str]], int], argv: Sequence[str]) ->
     except Exception as error:
         if os.environ.get("EPFORGE_TRACEBACK"):
             raise
-        return _fail(_explain(error), as_json="--json" in argv)
+        return show_error(_explain(error), as_json="--json" in argv)
     return status
 
 
@@ -103,7 +103,8 @@ def _explain(error: Exception) -> EpforgeError:
     )
 
 
-def _fail(error: EpforgeError, *, as_json: bool) -> int:
+def show_error(error: EpforgeError, *, as_json: bool = False) -> int:
+    """Returns its exit status."""
     print(f"epforge: error: {error.message}", file=sys.stderr)
     if error.hint:
         print(error.hint, file=sys.stderr)

@@ -13,9 +13,10 @@ import onnx
 from epforge.base.arrays import Array
 from epforge.base.errors import CheckError
 from epforge.conformance.reference import evaluate
-from epforge.conformance.tolerance import NODE_TOLERANCE, check_close
+from epforge.conformance.tolerance import NODE_TOLERANCE
 from epforge.models.builder import GraphBuilder
 from epforge.smoke.plugin import Plugin
+from epforge.verify.compare import check_close
 
 _HUGE = 2**62
 

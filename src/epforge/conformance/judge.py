@@ -7,7 +7,8 @@ from epforge.base.arrays import Array
 from epforge.conformance.arithmetic import output_bounds
 from epforge.conformance.bounds import check_within
 from epforge.conformance.case import Case, Run
-from epforge.conformance.tolerance import check_close, tolerance_for
+from epforge.conformance.tolerance import tolerance_for
+from epforge.verify.compare import check_close
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,12 @@ class Tally:
         except Exception as error:  # ORT's exceptions have no base class of their own.
             self.failures[name] = str(error)
 
+    def describe(self, group: str) -> str:
+        failures = (f"\n  FAILED {name}: {failure}" for name, failure in self.failures.items())
+        return f"{group}: {self.total} cases, {self.accepted.total()} nodes accepted" + "".join(
+            failures
+        )
+
 
 def group_of(operator: str) -> str:
     return operator if operator in GROUPS else OTHERS

@@ -2,13 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 import onnx
 
-from epforge.base.arrays import Array
-from epforge.base.errors import CheckError
 from epforge.conformance.case import Case
-from epforge.verify.compare import check_form
 
 #: An element may be off by `tolerance * (1 + abs(expected))`. The cases' data is of unit size.
 NODE_TOLERANCE = {"fp32": 2e-5, "fp16": 4e-3}
@@ -46,25 +42,3 @@ def _operators_in(graph: onnx.GraphProto) -> Iterator[str]:
         yield node.op_type
         for attribute in node.attribute:
             yield from _operators_in(attribute.g)
-
-
-def check_close(actual: Array, expected: Array, tolerance: float, steps: int = 0) -> None:
-    """Booleans, NaN and infinities must match exactly, and integers to within `steps`."""
-    check_form(actual, expected)
-    if expected.dtype.kind == "f":
-        wide = actual.astype(np.float64), expected.astype(np.float64)
-        wrong = ~np.isclose(*wide, rtol=tolerance, atol=tolerance, equal_nan=True)
-    elif steps:
-        differences = actual.astype(np.int64) - expected
-        wrong, tolerance = abs(differences) > steps, steps
-        # Rounding in another order changes few values. Truncating changes half, in one direction.
-        if not wrong.any() and abs(differences.sum()) > 8 + differences.size / 4:
-            wrong, tolerance = differences != 0, 0
-    else:
-        wrong = actual != expected
-    if wrong.any():
-        first = tuple(int(index) for index in np.argwhere(wrong)[0])
-        raise CheckError(
-            f"{np.count_nonzero(wrong)} of {wrong.size} values are wrong, such as {actual[first]} "
-            f"instead of {expected[first]} at {list(first)} (tolerance {tolerance:g})"
-        )

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import onnxruntime
-
+from epforge.base.child import announce
 from epforge.explain.analysis import Document, analyse, document
 from epforge.explain.dump import write_dump
 from epforge.explain.page import render_page
@@ -11,8 +10,7 @@ from epforge.models.user.file import open_subject
 from epforge.models.user.inputs import input_shapes
 from epforge.models.user.offered import offer
 from epforge.models.user.subject import Subject
-from epforge.smoke.plugin import Plugin
-from epforge.verify.job import announce
+from epforge.smoke.plugin import ORT_VERSION, Plugin
 
 
 def explain(
@@ -32,8 +30,8 @@ def explain(
         "provider_name": plugin.provider_name,
         "device": plugin.chip,
         "ran_on": ran_on,
-        "ort_version": onnxruntime.__version__,
-        "graph": f"the graph as ONNX Runtime {onnxruntime.__version__} {how}",
+        "ort_version": ORT_VERSION,
+        "graph": f"the graph as ONNX Runtime {ORT_VERSION} {how}",
         "inputs": [
             {"name": name, "shape": list(each.shape), "assumed": each.assumed}
             for name, each in shapes.items()

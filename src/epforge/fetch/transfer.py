@@ -6,7 +6,7 @@ import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
-from urllib import request
+from urllib import request  # noqa: TID251
 from urllib.error import HTTPError, URLError
 from urllib.parse import unquote, urlsplit
 

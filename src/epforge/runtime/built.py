@@ -1,10 +1,12 @@
-"""The providers in a build tree, as its report describes them."""
+"""A provider's library, with all that it takes to load it."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from epforge.base.errors import UsageError
+from epforge.runtime.sanitizers import child_environment
 from epforge.sdk import Runtime
 
 
@@ -16,6 +18,16 @@ class BuiltProvider:
     directory: Path
     library: Path
     runtime: Runtime
+    sanitize: str = ""
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return environment_for(self.library, self.runtime, self.sanitize)
+
+
+def environment_for(library: Path, runtime: Runtime, sanitize: str) -> dict[str, str]:
+    """That of a process which loads `library`."""
+    return os.environ | runtime.environment | child_environment(sanitize, library)
 
 
 def read_built_providers(build_dir: Path) -> dict[str, BuiltProvider]:
@@ -26,7 +38,7 @@ def read_built_providers(build_dir: Path) -> dict[str, BuiltProvider]:
         raise UsageError(f"Cannot read {path}: {error}.", "Run `epforge build` first.") from None
     providers = {}
     for name, entry in report["providers"].items():
-        if entry.get("kind", "provider") != "provider":
+        if entry["kind"] != "provider":
             continue
         runtime = entry["runtime"]
         providers[name] = BuiltProvider(
@@ -35,5 +47,6 @@ def read_built_providers(build_dir: Path) -> dict[str, BuiltProvider]:
             Path(entry["directory"]),
             build_dir / entry["library"],
             Runtime(runtime["kind"], runtime["description"], runtime["environment"]),
+            report["sanitize"],
         )
     return providers

@@ -1,9 +1,12 @@
 """Clean Pythons with a chosen ONNX Runtime, for this host or, under QEMU, for another target."""
 
+import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from epforge.base.child import Child
 from epforge.base.errors import HostError
 from epforge.base.files import fingerprint
 from epforge.base.locations import cache_dir, host_platform
@@ -12,13 +15,28 @@ from epforge.base.targets import is_foreign, machine_of
 from epforge.fetch.downloads import cached
 from epforge.fetch.prefixes import Prefix, install, read_lock
 from epforge.fetch.sources import Sources
-from epforge.verify.job import Interpreter
 
 OLDEST_ORT = "1.24.4"
 
 _GUEST_PYTHON = "3.11"
 # A server core with the instructions that ORT's wheel and Kunpeng hosts have.
 _GUEST_CPU = "neoverse-n1"
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """A Python that is to see only the standard library, epforge and the folders of `packages`."""
+
+    command: tuple[str, ...]
+    packages: tuple[Path, ...]
+    environment: Mapping[str, str]
+
+    def running(self, child: Child) -> Child:
+        """`child`, with this Python in place of its own."""
+        environment = {**child.environment, **self.environment}
+        environment["PYTHONPATH"] = os.pathsep.join(map(str, self.packages))
+        environment.pop("PYTHONHOME", None)
+        return replace(child, python=(*self.command, "-S"), environment=environment)
 
 
 @dataclass(frozen=True)

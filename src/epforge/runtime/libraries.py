@@ -9,6 +9,8 @@ Kind = Literal["provider", "custom-ops", "onnxifi"]
 
 #: What a folder can be. An ONNXIFI backend is built beside a provider.
 FOLDER_KINDS: tuple[Kind, ...] = ("provider", "custom-ops")
+#: What a child process announces before it loads one.
+LOADING = "loading the library"
 
 
 def kinds_built(kind: Kind, *, onnxifi: bool) -> list[Kind]:

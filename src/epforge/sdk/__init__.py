@@ -1,5 +1,6 @@
 """All that a provider's Python may import of epforge. `SdkModule` describes its `sdk.py`."""
 
+from epforge.base.child import ChildError, announce, probe
 from epforge.base.errors import CheckError, EpforgeError, HostError, UsageError
 from epforge.base.files import fingerprint
 from epforge.base.locations import cache_dir, expand_home, host_platform, parse_path
@@ -9,14 +10,25 @@ from epforge.base.resources import processor_name
 from epforge.base.text import suggest
 from epforge.fetch.downloads import cached, without_secrets
 from epforge.fetch.sources import Sources
-from epforge.sdk.contract import Check, Ingredient, Preparation, Prepared, Runtime, Sdk, SdkModule
+from epforge.sdk.contract import (
+    Certification,
+    Check,
+    Ingredient,
+    Preparation,
+    Prepared,
+    Runtime,
+    Sdk,
+    SdkModule,
+)
 from epforge.sdk.ninja import run_tool
 from epforge.sdk.toolchain import COMPILER_REMEDY, Toolchain, find_toolchain
 
 __all__ = [
     "COMPILER_REMEDY",
+    "Certification",
     "Check",
     "CheckError",
+    "ChildError",
     "EpforgeError",
     "HostError",
     "Ingredient",
@@ -30,6 +42,7 @@ __all__ = [
     "Sources",
     "Toolchain",
     "UsageError",
+    "announce",
     "cache_dir",
     "cached",
     "expand_home",
@@ -38,6 +51,7 @@ __all__ = [
     "host_platform",
     "output_of",
     "parse_path",
+    "probe",
     "processor_name",
     "run",
     "run_tool",

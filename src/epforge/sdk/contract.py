@@ -80,6 +80,16 @@ class Check:
     remedy: str = ""
 
 
+@dataclass(frozen=True)
+class Certification:
+    """What certifying a library that was built elsewhere needs to know of this host."""
+
+    #: The chips that the driver itself lists. A library that offers another runs on a stand-in.
+    chips: tuple[str, ...]
+    #: The provider option that allows TF32, by 0 or 1. With one, PyTorch is timed on the GPU too.
+    tf32_option: str = ""
+
+
 class SdkModule(Protocol):
     """The functions of a provider's `sdk.py`. `options` holds the flags that it added.
 
@@ -93,6 +103,8 @@ class SdkModule(Protocol):
 
     `gather_sdk(folder, target, sources, progress)` puts what `prepare_sdk` would download into a
     folder of an offline bundle.
+
+    `find_certification() -> Certification` is for a provider that has a `certify.py`.
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:

@@ -1,27 +1,32 @@
 """Load a provider library into ONNX Runtime, and open sessions that prove where their nodes run.
 
-ORT has several ways to fall back to the CPU without raising. This module closes them all.
+No other module opens a session. ORT has several ways to fall back to the CPU without raising, and
+this module closes them all.
 """
 
 import importlib
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnx
-import onnxruntime
+import onnxruntime  # noqa: TID251
 
 from epforge.base.arrays import Array, Feeds
+from epforge.base.child import announce
 from epforge.base.errors import CheckError, HostError
-from epforge.runtime.libraries import build_info
+from epforge.runtime.libraries import LOADING, build_info
 
 Model = onnx.ModelProto | Path
+ORT_VERSION: str = onnxruntime.__version__
 
 _FATAL_ONLY = 4
 #: How ORT says that no provider took a node. It says the last once a device is in the session.
@@ -35,7 +40,8 @@ _REPORT_HINT = "The provider option report_file gives each refusal's reason."
 _OWN_DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc"}
 
 _registered: set[tuple[str, Path]] = set()
-_custom_ops: list[Path] = []
+#: For each library of custom operators, what adds them to a session's settings.
+_custom_ops: dict[Path, Callable[[Any], object]] = {}
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,21 @@ class PlacementError(CheckError):
 class Session:
     #: The `onnxruntime.InferenceSession`, for IOBinding and the like.
     ort: Any
-    placement: Placement
+    #: None on ORT's CPU provider.
+    provider_name: str | None
+
+    @cached_property
+    def placement(self) -> Placement:
+        partitions = []
+        cpu_nodes: list[str] = []
+        custom_nodes: list[str] = []
+        for subgraph in self.ort.get_provider_graph_assignment_info():
+            if subgraph.ep_name == self.provider_name:
+                partitions.append(tuple(node.op_type for node in subgraph.get_nodes()))
+                continue
+            for node in subgraph.get_nodes():
+                (custom_nodes if is_custom(node.domain) else cpu_nodes).append(node.op_type)
+        return Placement(tuple(partitions), tuple(cpu_nodes), tuple(custom_nodes))
 
     def run(self, feeds: Feeds) -> list[Array]:
         outputs: list[Array] = self.ort.run(None, dict(feeds))
@@ -122,12 +142,14 @@ class Plugin:
         optimize: bool = True,
         allow_cpu: bool = False,
         device: int = 0,
+        timed_threads: int = 0,
     ) -> Session:
         """Open `model` with the provider's `options`.
 
         Unless `allow_cpu` is set, raises `PlacementError` if the provider lacks any of the nodes.
+        `timed_threads` is for benchmarks: ORT's pool has so many, and spins as it does for users.
         """
-        settings = _settings(optimize)
+        settings = _settings(optimize, timed_threads)
         settings.add_provider_for_devices([self.devices[device]], dict(options or {}))
         if allow_cpu:
             # ORT would warn of each node on the CPU. Its errors are raised as well.
@@ -153,10 +175,21 @@ class Plugin:
         return session
 
 
+def create_environment() -> None:
+    """ORT otherwise does this on first use, with warnings about the host."""
+    onnxruntime.get_ep_devices()
+
+
+def _begin_loading() -> None:
+    create_environment()  # Those warnings are not the library's reasons.
+    announce(LOADING)
+
+
 def load_plugin(library: Path, provider_name: str) -> Plugin:
     """Register `library`, once per process. Without a device, it logs why and this raises."""
     library = library.resolve()
     if (provider_name, library) not in _registered:
+        _begin_loading()
         onnxruntime.register_execution_provider_library(provider_name, str(library))
         _registered.add((provider_name, library))
     return _registered_plugin(library, provider_name)
@@ -164,6 +197,7 @@ def load_plugin(library: Path, provider_name: str) -> Plugin:
 
 def load_wheel(module_name: str, library: Path, provider_name: str) -> Plugin:
     """Register `library` as a user of its wheel does, and check what the module says of it."""
+    _begin_loading()
     module = importlib.import_module(module_name)
     stated = (module.get_library_path(), module.get_ep_name(), module.get_ep_names())
     if stated != (str(library.resolve()), provider_name, [provider_name]):
@@ -189,20 +223,31 @@ def unload_plugin(library: Path, provider_name: str) -> None:
     onnxruntime.unregister_execution_provider_library(provider_name)
 
 
-def register_custom_ops(library: Path) -> None:
-    """Give its operators to all sessions that this process opens from now on. ORT may raise."""
+def register_custom_ops(library: Path, module_name: str = "") -> None:
+    """Give its operators to all sessions that this process opens from now on. ORT may raise.
+
+    With `module_name`, that is done as a user of the library's wheel does it.
+    """
     library = library.resolve()
+    register = methodcaller("register_custom_ops_library", str(library))
+    if module_name:
+        module = importlib.import_module(module_name)
+        if module.get_library_path() != str(library):
+            raise CheckError(f"{module_name} describes another library")
+        register = module.register
     if library not in _custom_ops:
-        _settings(optimize=False).register_custom_ops_library(str(library))
-        _custom_ops.append(library)
+        register(_settings(optimize=False))
+        _custom_ops[library] = register
 
 
-def open_on_cpu(model: Model, *, optimize: bool = False, shapes_first: bool = False) -> Session:
+def open_on_cpu(
+    model: Model, *, optimize: bool = False, shapes_first: bool = False, timed_threads: int = 0
+) -> Session:
     """Open `model` on ORT's own CPU provider, as a reference.
 
     With `shapes_first`, a Shape node runs as soon as it can, and so keeps no tensor waiting.
     """
-    settings = _settings(optimize)
+    settings = _settings(optimize, timed_threads)
     if shapes_first:
         settings.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     settings.log_severity_level = _FATAL_ONLY  # Its errors are raised as well.
@@ -243,16 +288,20 @@ def lacks_kernel(error: Exception) -> bool:
     return _NO_KERNEL.search(str(error)) is not None
 
 
-def _settings(optimize: bool) -> Any:
+def _settings(optimize: bool, timed_threads: int = 0) -> Any:
     settings = onnxruntime.SessionOptions()
     settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     # An idle pool that spins takes cores from the session that it is compared with.
-    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if timed_threads:
+        settings.intra_op_num_threads = timed_threads
+        settings.add_session_config_entry("session.force_spinning_stop", "1")
+    else:
+        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if "libtsan" in os.environ.get("LD_PRELOAD", ""):
         # An older ORT does not read ORT_INTRA_OP_NUM_THREADS, which this sanitizer needs.
         settings.intra_op_num_threads = 1
-    for library in _custom_ops:
-        settings.register_custom_ops_library(str(library))
+    for register in _custom_ops.values():
+        register(settings)
     if not optimize:
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return settings
@@ -265,13 +314,4 @@ def _open(model: Model, settings: Any, provider_name: str | None) -> Session:
         providers=None if provider_name else ["CPUExecutionProvider"],
         enable_fallback=0,
     )
-    partitions = []
-    cpu_nodes: list[str] = []
-    custom_nodes: list[str] = []
-    for subgraph in session.get_provider_graph_assignment_info():
-        if subgraph.ep_name == provider_name:
-            partitions.append(tuple(node.op_type for node in subgraph.get_nodes()))
-            continue
-        for node in subgraph.get_nodes():
-            (custom_nodes if is_custom(node.domain) else cpu_nodes).append(node.op_type)
-    return Session(session, Placement(tuple(partitions), tuple(cpu_nodes), tuple(custom_nodes)))
+    return Session(session, provider_name)

@@ -1,46 +1,41 @@
 """The smoke test of a library of custom operators: the cases in its smoke.py."""
 
-import importlib
 import runpy
 import traceback
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from epforge.base.arrays import Array
+from epforge.base.child import announce
 from epforge.base.errors import CheckError
+from epforge.base.text import short
 from epforge.custom_ops import CASES_FILE, Case
 from epforge.models.builder import GraphBuilder
-from epforge.verify.compare import check_form, network_error
-from epforge.verify.job import LOADING, Job, announce, short
+from epforge.runtime.libraries import LOADING
+from epforge.smoke.plugin import ORT_VERSION, open_on_cpu, register_custom_ops
+from epforge.verify.compare import Tolerance, check_form, network_error
+from epforge.verify.job import Job, run_models
 from epforge.verify.result import ModelResult, SmokeResult
 
 
-def run_job(job: Job) -> None:
-    result = SmokeResult("failed", "none", ort_version=onnxruntime.__version__)
-    job.write_result(result)
+def run_job(job: Job) -> Iterator[SmokeResult]:
+    result = SmokeResult("failed", "none", ort_version=ORT_VERSION)
+    yield result
     path = Path(job.directory, CASES_FILE)
     announce(f"reading {path}")
     cases = _read_cases(path)
 
     announce(LOADING)
-    options = onnxruntime.SessionOptions()
-    if job.module:
-        module = importlib.import_module(job.module)
-        if module.get_library_path() != str(Path(job.library).resolve()):
-            raise CheckError(f"{job.module} describes another library")
-        module.register(options)
-    else:
-        options.register_custom_ops_library(job.library)
+    register_custom_ops(Path(job.library), job.module)
     if job.runs_on == "none":
-        job.write_result(replace(result, status="compiled only"))
+        yield replace(result, status="compiled only")
         return
     result = replace(result, ran_on=job.runs_on, device="CPU")
-    job.run_models(result, cases, lambda name: _run_case(cases[name], options))
+    yield from run_models(result, cases, lambda name: _run_case(cases[name]))
 
 
 def _read_cases(path: Path) -> dict[str, Case]:
@@ -66,16 +61,14 @@ def _model_of(case: Case) -> onnx.ModelProto:
     return model
 
 
-def _run_case(case: Case, options: Any) -> ModelResult:
+def _run_case(case: Case) -> ModelResult:
     result = ModelResult(case.name, False, 0, 0, None, case.tolerance)
     try:
         model = _model_of(case)
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
-        )
+        session = open_on_cpu(model, optimize=True)
         result = replace(result, provider_nodes=1)
         feeds = zip(model.graph.input, case.inputs, strict=True)
-        outputs = session.run(None, {value.name: np.asarray(x) for value, x in feeds})
+        outputs = session.run({value.name: np.asarray(x) for value, x in feeds})
         error = max(map(_error, outputs, map(np.asarray, case.outputs)))
     except Exception as failure:  # ORT's exceptions have no base class of their own.
         traceback.print_exc()
@@ -85,9 +78,8 @@ def _run_case(case: Case, options: Any) -> ModelResult:
 
 def _error(actual: Array, expected: Array) -> float:
     check_form(actual, expected)
-    if np.array_equal(actual, expected, equal_nan=expected.dtype.kind == "f"):
+    if not (problem := Tolerance(0, 0).compare(actual, expected).problem):
         return 0
     if expected.dtype.kind != "f":
-        count = np.count_nonzero(actual != expected)
-        raise CheckError(f"wrong numbers: {count} of {expected.size} differ from the case's")
+        raise CheckError(f"wrong numbers: an output {problem}")
     return network_error([actual], [expected])

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
+from epforge.base.child import announce
 from epforge.base.errors import CheckError, EpforgeError
 from epforge.models.user import tensors
 from epforge.models.user.extract import extract, save_scratch, save_standalone, untyped
@@ -17,10 +18,9 @@ from epforge.models.user.graphs import last_reads, needs, node_name, reads, writ
 from epforge.models.user.measure import measure_shapes
 from epforge.models.user.offered import Offered, offer
 from epforge.smoke.plugin import Plugin, open_on_cpu
-from epforge.verify.job import announce
+from epforge.verify.compare import Tolerance
 from epforge.verify.own_model import Outputs, prepare, run_named
 from epforge.verify.result import Divergence
-from epforge.verify.tolerance import Tolerance
 from epforge.verify.trial import REPRODUCER, Trial, search_options
 
 #: A window of nodes has all its results in memory at once. One node may have more bytes.

@@ -2,13 +2,14 @@
 
 import json
 import traceback
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import onnxruntime
-
+from epforge.base.text import short
 from epforge.models import generate
 from epforge.smoke.plugin import (
+    ORT_VERSION,
     Model,
     NoDeviceError,
     PlacementError,
@@ -20,19 +21,16 @@ from epforge.smoke.plugin import (
     open_on_cpu,
 )
 from epforge.verify.compare import NETWORK_TOLERANCE, network_error
-from epforge.verify.job import LOADING, Job, announce, short
+from epforge.verify.job import Job, run_models
 from epforge.verify.result import ModelResult, SmokeResult
 
 _LEFT_OUT = "was left out of this build by its operator configuration"
 
 
-def run_job(job: Job) -> None:
-    """Write the job's result after every step, so that a crash loses none of the earlier ones."""
-    result = SmokeResult("failed", "none", ort_version=onnxruntime.__version__)
-    job.write_result(result)
-    onnxruntime.get_ep_devices()  # Its warnings about the host are not the library's reasons.
-
-    announce(LOADING)
+def run_job(job: Job) -> Iterator[SmokeResult]:
+    """Yield the result after every step, so that a crash loses none of the earlier ones."""
+    result = SmokeResult("failed", "none", ort_version=ORT_VERSION)
+    yield result
     try:
         if job.module:
             plugin = load_wheel(job.module, Path(job.library), job.provider_name)
@@ -40,20 +38,20 @@ def run_job(job: Job) -> None:
             plugin = load_plugin(Path(job.library), job.provider_name)
     except NoDeviceError as error:
         if job.runs_on != "none":
-            job.write_result(replace(result, message=error.message))
+            yield replace(result, message=error.message)
             return
     except Exception as error:
         traceback.print_exc()
-        job.write_result(replace(result, message=f"the library did not load: {error}"))
+        yield replace(result, message=f"the library did not load: {error}")
         return
     if job.runs_on == "none":
-        job.write_result(replace(result, status="compiled only"))
+        yield replace(result, status="compiled only")
         return
 
     result = replace(
         result, ran_on=job.runs_on, device=plugin.chip, speed_hint=plugin.speed_hint({})
     )
-    job.run_models(
+    yield from run_models(
         result, job.models, lambda name: _run_model(plugin, name, Path(job.folder, f"{name}.json"))
     )
 

@@ -8,26 +8,44 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
+from epforge.base.child import announce
 from epforge.base.errors import CheckError, EpforgeError, UsageError
+from epforge.base.text import short
 from epforge.models.user.file import open_subject, opening_error, ort_message
+from epforge.models.user.graphs import all_nodes, stored_tensors
 from epforge.models.user.inputs import DataSet, read_inputs, seeded_inputs
-from epforge.smoke.plugin import PlacementError, Plugin, Session, open_on_cpu
-from epforge.verify.compare import LOWER_PRECISION
+from epforge.smoke.plugin import ORT_VERSION, PlacementError, Plugin, Session, open_on_cpu
+from epforge.verify.compare import LOWER_PRECISION, NETWORK_TOLERANCE, Difference, Tolerance
 from epforge.verify.inference import first_refusal
-from epforge.verify.job import announce, short
 from epforge.verify.result import ModelResult
-from epforge.verify.tolerance import Difference, Tolerance
 from epforge.verify.trial import Trial, Verdict
 
 Outputs = dict[str, Any]
+
+_HALF_TYPES = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
 
 
 def prepare(plugin: Plugin, trial: Trial) -> tuple[list[DataSet], Tolerance]:
     model = open_subject(trial.subject)
     precision = plugin.precision_with(trial.subject.options)
-    return _data_sets(model, trial), Tolerance.of(trial, model, precision)
+    return _data_sets(model, trial), _tolerance(trial, model, precision)
+
+
+def _tolerance(trial: Trial, model: onnx.ModelProto, precision: str) -> Tolerance:
+    if trial.rtol is not None or trial.atol is not None:
+        return Tolerance(trial.rtol or 0, trial.atol)
+    return Tolerance(NETWORK_TOLERANCE["fp16" if _is_coarse(model) else precision], None)
+
+
+def _is_coarse(model: onnx.ModelProto) -> bool:
+    """Whether it computes anything in 16 bits or fewer."""
+    types = {value.type.tensor_type.elem_type for value in model.graph.input}
+    types |= {tensor.data_type for tensor in stored_tensors(model)}
+    nodes = list(all_nodes(model.graph.node))
+    types |= {each.i for node in nodes for each in node.attribute if each.name == "to"}
+    quantises = any(node.op_type.endswith("QuantizeLinear") for node in nodes)
+    return quantises or not _HALF_TYPES.isdisjoint(types)
 
 
 def _data_sets(model: onnx.ModelProto, trial: Trial) -> list[DataSet]:
@@ -54,7 +72,7 @@ def check(plugin: Plugin, folder: Path, trial: Trial) -> Verdict:
     announce("running the model on the provider")
     result = ModelResult(trial.subject.path.name, False, 0, 0, None, tolerance.rtol)
     speed_hint = plugin.speed_hint(trial.subject.options)
-    verdict = Verdict(result, plugin.chip, onnxruntime.__version__, speed_hint)
+    verdict = Verdict(result, plugin.chip, ORT_VERSION, speed_hint)
     report_file = folder / "report.json"
     try:
         session = _open(plugin, trial, report_file)
@@ -66,6 +84,7 @@ def check(plugin: Plugin, folder: Path, trial: Trial) -> Verdict:
     if problem:
         return replace(verdict, model=replace(result, message=problem))
 
+    is_strict = trial.rtol is None and tolerance.rtol == NETWORK_TOLERANCE["fp32"]
     worst, suspect = Difference(-1, tolerance.rtol), None
     for index, (data, reference) in enumerate(zip(sets, references, strict=True)):
         try:
@@ -73,7 +92,7 @@ def check(plugin: Plugin, folder: Path, trial: Trial) -> Verdict:
         except Exception as error:  # ORT's exceptions have no base class of their own.
             return replace(verdict, model=replace(result, message=short(ort_message(error))))
         difference = _compare(tolerance, outputs, reference, f"against the CPU, with {data.name}")
-        if difference.problem and trial.subject.options and tolerance.is_for_float32(trial):
+        if difference.problem and trial.subject.options and is_strict:
             difference = replace(difference, problem=f"{difference.problem}. {LOWER_PRECISION}")
         if difference.problem or all(map(_is_constant, reference.values())):
             suspect = index

@@ -10,10 +10,9 @@ from typing import Literal
 
 from epforge.base.errors import CheckError
 from epforge.base.outputs import Results, first_input
-from epforge.base.text import plural, short_path
+from epforge.base.text import plural, short, short_path
 from epforge.models.user.subject import Subject
 from epforge.runtime.worker import Worker
-from epforge.verify.job import short
 from epforge.verify.result import Divergence, ModelResult, SmokeResult
 
 REPRODUCER = "reproducer.onnx"

@@ -1,7 +1,7 @@
 """Products and convolutions of one node, with a float64 reference for each output's own terms."""
 
 import numpy as np
-from cann.provider.support import floats
+from support.models import floats
 
 from epforge.conformance.window_reference import WINDOW_OPERATORS
 from epforge.models.builder import GraphBuilder

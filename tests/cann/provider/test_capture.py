@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import CAPTURE, Checked, check_network, counting, dense_layer, floats
+from cann.provider.support import CAPTURE, counting
+from support.checks import Checked, check_network
+from support.models import dense_layer, floats
 
 from epforge.models import NAMES, generate
 

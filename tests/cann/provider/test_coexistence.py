@@ -3,7 +3,9 @@
 import ctypes
 
 import pytest
-from cann.provider.support import Checked, dense_layer, download, floats, upload
+from cann.provider.support import upload
+from support.checks import Checked, download
+from support.models import dense_layer, floats
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]
 

@@ -2,18 +2,9 @@
 
 import onnxruntime
 import pytest
-from cann.provider.support import (
-    HUAWEI,
-    Checked,
-    bind,
-    counting,
-    dense_layer,
-    download,
-    error_of,
-    floats,
-    on_device,
-    upload,
-)
+from cann.provider.support import HUAWEI, counting, on_device, upload
+from support.checks import Checked, bind, download, error_of
+from support.models import dense_layer, floats
 
 pytestmark = pytest.mark.native
 

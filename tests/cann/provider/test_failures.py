@@ -5,18 +5,13 @@ import re
 
 import numpy as np
 import pytest
-from cann.provider.support import (
-    Checked,
-    dense_layer,
-    error_of,
-    error_or_none,
-    floats,
-    parse,
-    with_and_without_capture,
-)
+from cann.provider.support import with_and_without_capture
+from support.checks import Checked, error_of, error_or_none
+from support.models import dense_layer, floats, parse
 
-from epforge.conformance.tolerance import GRAPH_TOLERANCE, check_close
+from epforge.conformance.tolerance import GRAPH_TOLERANCE
 from epforge.smoke.plugin import NoDeviceError, open_on_cpu
+from epforge.verify.compare import check_close
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]
 

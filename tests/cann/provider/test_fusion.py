@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import Checked, counting, floats, kernels, parse
+from cann.provider.support import counting, kernels
+from support.checks import Checked
+from support.models import floats, parse
 
 from epforge.models import generate
 

@@ -2,15 +2,9 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import (
-    Checked,
-    error_of,
-    floats,
-    ints,
-    lacks_negative_steps,
-    parse,
-    with_and_without_capture,
-)
+from cann.provider.support import lacks_negative_steps, with_and_without_capture
+from support.checks import Checked, error_of
+from support.models import floats, ints, parse
 
 pytestmark = pytest.mark.native
 

@@ -3,20 +3,9 @@
 import numpy as np
 import onnxruntime
 import pytest
-from cann.provider.support import (
-    Checked,
-    bind,
-    counting,
-    dense_layer,
-    download,
-    error_of,
-    floats,
-    ints,
-    on_device,
-    parse,
-    upload,
-    with_and_without_capture,
-)
+from cann.provider.support import counting, on_device, upload, with_and_without_capture
+from support.checks import Checked, bind, download, error_of
+from support.models import dense_layer, floats, ints, parse
 
 pytestmark = pytest.mark.native
 

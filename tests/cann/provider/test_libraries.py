@@ -8,16 +8,9 @@ from pathlib import Path
 
 import pytest
 from cann.emulator.control import CORE
-from cann.provider.support import (
-    CAPTURE,
-    LIBRARY_DIR,
-    Checked,
-    check_network,
-    dense_layer,
-    floats,
-    open_with_report,
-    parse,
-)
+from cann.provider.support import CAPTURE, LIBRARY_DIR
+from support.checks import Checked, check_network, open_with_report
+from support.models import dense_layer, floats, parse
 
 from epforge.models import generate
 from epforge.smoke.plugin import open_on_cpu

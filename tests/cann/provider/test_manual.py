@@ -6,7 +6,8 @@ import re
 import numpy as np
 import onnx
 import pytest
-from cann.provider.support import dense_layer, open_with_report, parse
+from support.checks import open_with_report
+from support.models import dense_layer, parse
 
 from epforge.smoke.plugin import open_on_cpu
 

@@ -6,7 +6,9 @@ import resource
 from pathlib import Path
 
 import pytest
-from cann.provider.support import Checked, floats, ints, parse, with_and_without_capture
+from cann.provider.support import with_and_without_capture
+from support.checks import Checked
+from support.models import floats, ints, parse
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]
 

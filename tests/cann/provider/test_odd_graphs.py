@@ -6,16 +6,10 @@ Atan stands for any operator that the provider lacks.
 import numpy as np
 import onnx
 import pytest
-from cann.provider.support import (
-    Checked,
-    error_of,
-    floats,
-    ints,
-    open_with_report,
-    parse,
-    with_and_without_capture,
-)
+from cann.provider.support import with_and_without_capture
 from onnx import numpy_helper
+from support.checks import Checked, error_of, open_with_report
+from support.models import floats, ints, parse
 
 pytestmark = pytest.mark.native
 

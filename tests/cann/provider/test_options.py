@@ -1,7 +1,9 @@
 """Provider options. `precision_mode`, `enable_cann_graph` and `report_file` have own files."""
 
 import pytest
-from cann.provider.support import Checked, counting, dense_layer, error_of, floats, parse
+from cann.provider.support import counting
+from support.checks import Checked, error_of
+from support.models import dense_layer, floats, parse
 
 from epforge.models.builder import GraphBuilder
 

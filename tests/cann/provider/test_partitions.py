@@ -6,14 +6,9 @@ Atan stands for any operator that the provider lacks.
 import numpy as np
 import onnx
 import pytest
-from cann.provider.support import (
-    Checked,
-    error_of,
-    floats,
-    open_with_report,
-    parse,
-    with_and_without_capture,
-)
+from cann.provider.support import with_and_without_capture
+from support.checks import Checked, error_of, open_with_report
+from support.models import floats, parse
 
 from epforge.base.errors import CheckError
 from epforge.smoke.plugin import PlacementError

@@ -2,18 +2,9 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import (
-    Checked,
-    check_network,
-    counting,
-    dense_layer,
-    error_of,
-    floats,
-    ints,
-    lacks_negative_steps,
-    parse,
-    with_and_without_capture,
-)
+from cann.provider.support import counting, lacks_negative_steps, with_and_without_capture
+from support.checks import Checked, check_network, error_of
+from support.models import dense_layer, floats, ints, parse
 
 from epforge.models import generate
 

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from cann.provider.products import EXACT, THREE_DIGITS, Product, away_from_zero
-from cann.provider.support import CAPTURE, Checked, counting, floats, kernels, parse
+from cann.provider.support import CAPTURE, counting, kernels
+from support.checks import Checked
+from support.models import floats, parse
 
 from epforge.models import NAMES, generate
 from epforge.smoke.plugin import open_on_cpu

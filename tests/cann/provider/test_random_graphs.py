@@ -3,7 +3,9 @@
 import random
 
 import pytest
-from cann.provider.support import CAPTURE, Checked, floats, ints, parse
+from cann.provider.support import CAPTURE
+from support.checks import Checked
+from support.models import floats, ints, parse
 
 pytestmark = pytest.mark.native
 

@@ -3,15 +3,10 @@
 import numpy as np
 import onnx
 import pytest
-from cann.provider.support import (
-    Checked,
-    counting,
-    error_or_none,
-    floats,
-    parse,
-    with_and_without_capture,
-)
+from cann.provider.support import counting, with_and_without_capture
 from sessions.support import APART, SHARING, WEIGHT_BYTES, in_fork
+from support.checks import Checked, error_or_none
+from support.models import floats, parse
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from cann.provider.products import EXACT, THREE_DIGITS, Product, away_from_zero
-from cann.provider.support import Checked, error_of, floats, parse
+from support.checks import Checked, error_of
+from support.models import floats, parse
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]
 

@@ -2,15 +2,9 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import (
-    Checked,
-    counting,
-    dense_layer,
-    floats,
-    ints,
-    parse,
-    with_and_without_capture,
-)
+from cann.provider.support import counting, with_and_without_capture
+from support.checks import Checked
+from support.models import dense_layer, floats, ints, parse
 
 from epforge.models import NAMES, generate
 from epforge.models.builder import GraphBuilder

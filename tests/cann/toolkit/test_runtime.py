@@ -182,9 +182,9 @@ def test_kernels_of_another_version_and_an_old_toolkit_are_warnings(machine):
     [
         ("empty", "0 devices"),
         ("busy", "aclrtGetDeviceCount returned 507899. EL0005: The resources are busy."),
-        ("crash", "crashed while listing devices (Aborted)"),
-        ("exit", "crashed while listing devices (exit status 0)"),
-        ("hang", "within 0.3 s"),
+        ("crash", "crashed (Aborted) while listing devices"),
+        ("exit", "exited with status 0 while listing devices"),
+        ("hang", "timed out after 0.3 s"),
     ],
 )
 def test_a_runtime_that_loads_proves_no_device(server, home, behaviour, cause, monkeypatch):

@@ -5,9 +5,9 @@ import json
 import pytest
 from cuda.support import LIBRARY_PATH
 
+from epforge.cli import certify
 from epforge.models import full_size, layers
 from epforge.models.builder import GraphBuilder
-from providers.cuda.certification import command
 
 
 def small_network():
@@ -22,9 +22,9 @@ def test_the_double_is_measured_but_gets_no_speed_up(built, double, tmp_path, mo
     monkeypatch.setattr(full_size, "resnet50", small_network)
     monkeypatch.setenv(LIBRARY_PATH, str(double.folder))
     monkeypatch.setenv("EPFORGE_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(command.faulthandler, "enable", lambda: None)
+    monkeypatch.setattr(certify.faulthandler, "enable", lambda: None)
     flags = ["--groups", "invalid", "--seconds", "0.01", "--out", str(tmp_path / "out.json")]
-    assert command.main([str(built.library), *flags]) == 0
+    assert certify.main([str(built.directory), str(built.library), *flags]) == 0
 
     printed = capsys.readouterr().out
     assert "--minilm was not given" in printed

@@ -6,11 +6,11 @@ import pytest
 
 from epforge.conformance import accepted
 from epforge.conformance.graphs import graph_cases
+from epforge.conformance.groups import check_network
 from epforge.conformance.invalid import MISUSES, check_misuse
 from epforge.conformance.operators import GENERATORS
 from epforge.conformance.suite import GROUPS, cases_in, check_concurrent_runs, run_cases
 from epforge.models import NAMES, generate
-from providers.cuda.certification.checks import check_network
 
 pytestmark = [pytest.mark.emulated, pytest.mark.usefixtures("double")]
 

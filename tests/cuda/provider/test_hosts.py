@@ -13,9 +13,9 @@ import lief
 import onnx
 import onnxruntime
 import pytest
-from cann.provider.support import dense_layer
 from cuda.support import DRIVER_ONLY, LIBRARY_PATH, PROVIDER, cuda_setting
 from orchestrator.support import EPFORGE, Result
+from support.models import dense_layer
 
 from epforge.base.locations import cache_dir
 from epforge.sdk.toolchain import find_compiler

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import floats, ints, parse
 from onnx import numpy_helper
+from support.models import floats, ints, parse
 
 from epforge.smoke.plugin import open_on_cpu
 

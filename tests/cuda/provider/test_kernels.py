@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import Checked, error_of, floats, ints, parse
 from onnx import numpy_helper
+from support.checks import Checked, error_of
+from support.models import floats, ints, parse
 
+from epforge.conformance.sizes import SIZES, check_size
 from epforge.models import generate
 from epforge.smoke.plugin import open_on_cpu
 from epforge.verify.compare import network_error
-from providers.cuda.certification.sizes import SIZES, check_size
 
 FUSED = "cudnnConvolutionBiasActivationForward"
 PLAIN = "cudnnConvolutionForward"

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import parse
 from onnx import numpy_helper
+from support.models import parse
 
 NOT_SUPPORTED = 3000
 CUBLAS_NOT_SUPPORTED = 15

@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from cann.provider.support import Checked, bind, dense_layer, download, error_of, floats
 from cuda.support import NVIDIA
+from support.checks import Checked, bind, download, error_of
+from support.models import dense_layer, floats
 
 from epforge.models import generate
 from epforge.smoke.plugin import open_on_cpu

@@ -1,11 +1,12 @@
 """What tests/sessions asks of every provider, also where CUDA has only its double."""
 
 import pytest
-from cann.provider.support import Checked, dense_layer, floats
 from sessions.support import APART, SHARING, WEIGHT_BYTES
 from sessions.test_add_initializer import *  # noqa: F403
 from sessions.test_fork import *  # noqa: F403
 from sessions.test_shared_weights import *  # noqa: F403
+from support.checks import Checked
+from support.models import dense_layer, floats
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 

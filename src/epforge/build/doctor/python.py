@@ -6,13 +6,13 @@ import sys
 
 from packaging.version import Version
 
-from epforge.base.programs import ProgramError, output_of
+from epforge.base.child import Child, ChildError, announce
+from epforge.base.programs import TIMEOUT_SECONDS
+from epforge.runtime.interpreters import OLDEST_ORT
 from epforge.sdk import Check
 
 PYTHON_FLOOR = Version("3.11")
-ORT_FLOOR = Version("1.24.4")
-
-_IMPORT_ORT = "import onnxruntime; print(onnxruntime.__version__)"
+ORT_FLOOR = Version(OLDEST_ORT)
 
 
 def check_python() -> Check:
@@ -27,8 +27,8 @@ def check_onnxruntime() -> Check:
     install = f"pip install --upgrade 'onnxruntime>={ORT_FLOOR}'"
     try:
         # In a child, because a wheel for another CPU or NumPy can crash on import.
-        version = output_of([sys.executable, "-P", "-c", _IMPORT_ORT]).split()[-1]
-    except ProgramError as error:
+        version = Child(timeout=TIMEOUT_SECONDS).call(_import_onnxruntime).result()
+    except (ChildError, OSError) as error:
         return Check(name, "failed", f"It cannot be imported: {error}", f"Run `{install}`.")
     if Version(version) < ORT_FLOOR:
         return Check(name, "failed", f"{version} is older than {ORT_FLOOR}.", f"Run `{install}`.")
@@ -42,3 +42,8 @@ def check_onnxruntime() -> Check:
             f"Run `pip uninstall {' '.join(wheels)}`, then `{install}`.",
         )
     return Check(name, "ok", version)
+
+
+def _import_onnxruntime() -> str:
+    announce("importing it")
+    return str(importlib.import_module("onnxruntime").__version__)

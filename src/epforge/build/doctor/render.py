@@ -12,6 +12,7 @@ from rich.text import Text
 from epforge import __version__
 from epforge.base.text import printable
 from epforge.build.doctor.report import ProviderReport, Report
+from epforge.build.report import sdk_document
 from epforge.sdk import Check, Sdk
 
 SCHEMA = 1
@@ -57,10 +58,8 @@ def _print_text(report: Report) -> None:
 
 
 def _provider_json(part: ProviderReport) -> dict[str, object]:
-    sdk: dict[str, str | None] = {"kind": None, "home": None, "version": None}
-    if isinstance(part.sdk, Sdk):
-        home = str(part.sdk.home) if part.sdk.home else None
-        sdk = {"kind": part.sdk.kind, "home": home, "version": part.sdk.version}
+    unknown = dict.fromkeys(("kind", "home", "version"))
+    sdk = sdk_document(part.sdk) if isinstance(part.sdk, Sdk) else unknown
     return {"sdk": sdk, "checks": [_check_json(check) for check in part.checks]}
 
 

@@ -64,7 +64,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _bench_inference(options: argparse.Namespace, request: Request) -> dict[str, Any]:
-    import onnxruntime
+    from epforge.smoke.plugin import ORT_VERSION  # Slow.
 
     progress, cores = Progress(verbose=options.verbose), len(os.sched_getaffinity(0))
     method = Method(
@@ -92,7 +92,7 @@ def _bench_inference(options: argparse.Namespace, request: Request) -> dict[str,
         "schema": SCHEMA,
         "epforge": __version__,
         "status": "passed" if all(row["status"] == "passed" for row in rows) else "failed",
-        "onnxruntime": onnxruntime.__version__,
+        "onnxruntime": ORT_VERSION,
         "processor": processor_name(),
         "cores": cores,
         "options": method.options,

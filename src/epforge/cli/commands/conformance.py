@@ -1,21 +1,17 @@
 """Run the conformance suite on the providers that are already built."""
 
 import argparse
-import json
-import os
-import signal
-import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 
-from epforge.base.errors import CheckError, HostError, UsageError
-from epforge.base.targets import is_foreign
-from epforge.base.text import split_list, suggest
-from epforge.build.record import read_record
-from epforge.build.tree import BuildTree
+from epforge.base.child import Child, ChildError
+from epforge.base.errors import CheckError
+from epforge.base.progress import Progress
+from epforge.build import built
 from epforge.cli import arguments
-from epforge.runtime.built import BuiltProvider, read_built_providers
-from epforge.runtime.sanitizers import child_environment
+from epforge.cli.main import show_error
+from epforge.runtime.built import BuiltProvider
 
 
 def main(argv: Sequence[str]) -> int:
@@ -40,55 +36,23 @@ def main(argv: Sequence[str]) -> int:
     )
     options = parser.parse(argv)
 
-    tree = arguments.chosen_tree(options)
-    record = read_record(tree)
-    if is_foreign(record.target):
-        raise HostError(f"{tree.root} is for {record.target}.", "Run the suite on such a host.")
-    providers = _choose(tree, options.providers)
-    for built in providers:
-        if built.runtime.kind == "none":
-            print(f"{built.name} has nothing to run on: {built.runtime.description}", flush=True)
-    runnable = [built for built in providers if built.runtime.kind != "none"]
-    if not runnable:
-        raise HostError("No provider can run on this host.", "Run `epforge doctor`.")
-    return max(_run_suite(built, tree, record.sanitize, options) for built in runnable)
+    tree, progress = arguments.chosen_tree(options), Progress()
+    with redirect_stdout(sys.stderr):  # What a provider's sdk.py prints is not the result.
+        report = built.examine_built(tree, options.providers, {}, progress)
+    outcomes = built.runnable(report, options.providers, progress)
+    return max(_run_suite(built.loadable(outcome, report), options) for outcome in outcomes)
 
 
-def _choose(tree: BuildTree, words: Sequence[str] | None) -> list[BuiltProvider]:
-    built = read_built_providers(tree.root)
-    if not built:
-        raise UsageError(f"The last build in {tree.root} gave no provider.", "Run `epforge build`.")
-    names = split_list(words or ["all"]) or [""]
-    for name in names:
-        if name not in (*built, "all"):
-            raise UsageError(
-                f"The last build in {tree.root} has no provider {name!r}.",
-                suggest(name, built, "built providers"),
-            )
-    return [each for name, each in built.items() if name in names or "all" in names]
-
-
-def _run_suite(
-    built: BuiltProvider, tree: BuildTree, sanitize: str, options: argparse.Namespace
-) -> int:
+def _run_suite(provider: BuiltProvider, options: argparse.Namespace) -> int:
     """In a process of its own, because a young provider may crash."""
-    job = {
-        "build_dir": str(tree.root),
-        "provider": built.name,
-        "groups": split_list(options.groups),
-        "case": options.case,
-        "threads": options.threads,
-        "verbose": options.verbose,
-        "record": options.record,
-    }
-    environment = (
-        os.environ | built.runtime.environment | child_environment(sanitize, built.library)
-    )
-    command = [sys.executable, "-P", "-m", "epforge.conformance", json.dumps(job)]
-    status = subprocess.call(command, env=environment, stdin=subprocess.DEVNULL)
-    if status < 0:
+    child = Child(provider.environment, shows_output=True)
+    try:
+        child.call("epforge.conformance.run:run_suite", provider, options).result()
+    except ChildError as error:
         raise CheckError(
-            f"{built.name} crashed ({signal.strsignal(-status)}) in the conformance suite.",
+            f"In the conformance suite, {provider.name} {error.message}.",
             "With --verbose, the last name is that of the case. --case NAME shows it.",
-        )
-    return status
+        ) from error
+    except CheckError as error:  # The other providers still get their turn.
+        return show_error(error)
+    return 0

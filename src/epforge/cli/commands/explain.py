@@ -19,6 +19,7 @@ from epforge.cli import arguments, model_flags
 from epforge.cli.inputs import files_read
 from epforge.explain.text import print_explanation
 from epforge.models.user.subject import Subject
+from epforge.runtime.worker import Worker
 
 SCHEMA = 1
 
@@ -126,7 +127,7 @@ def _explain(
             draft = options.dump and stack.enter_context(_dump(options).publishing())
             task = (subject, outcome.runtime.kind, draft, bool(options.html))
             try:
-                worker = built.worker_for(outcome, report, progress)
+                worker = Worker(built.loadable(outcome, report), progress)
                 results[name], page = worker.call("epforge.explain.task:explain", *task)
             except CheckError as error:
                 raise CheckError(f"Asking {name} failed: {error.message}", error.hint) from None

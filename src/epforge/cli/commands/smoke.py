@@ -17,6 +17,7 @@ from epforge.build.report import Report
 from epforge.build.summary import conclude
 from epforge.cli import arguments, model_flags
 from epforge.cli.inputs import files_read
+from epforge.runtime.worker import Worker
 from epforge.verify.junit import render_junit
 from epforge.verify.result import SmokeResult
 from epforge.verify.trial import Trial, run_trial
@@ -130,7 +131,7 @@ def _try_model(options: argparse.Namespace, trial: Trial, progress: Progress) ->
     outcomes = []
     for outcome in built.runnable(report, providers, progress):
         name = outcome.component.name
-        worker = built.worker_for(outcome, report, progress, options.smoke_timeout)
+        worker = Worker(built.loadable(outcome, report), progress, options.smoke_timeout)
         folder = (options.reproducer or tree.root / "reproducers") / name
         inputs = partial(files_read, options, [options.model])
         with progress.step(f"Running {trial.subject.path.name} on {name}"):

@@ -8,12 +8,12 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
+from epforge.base.child import announce
 from epforge.base.errors import CheckError, EpforgeError, UsageError
 from epforge.base.text import printable
 from epforge.models.user.graphs import stored_tensors
 from epforge.models.user.subject import Subject, check_model_file
 from epforge.smoke.plugin import register_custom_ops
-from epforge.verify.job import announce
 
 _LFS_POINTER = b"version https://git-lfs"
 #: The place and size of the table of sections, with which a library ends.

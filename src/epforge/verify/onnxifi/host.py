@@ -9,7 +9,9 @@ from ctypes import POINTER, byref, c_char_p, c_int32, c_size_t, c_uint32, c_uint
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from epforge.base.child import announce
 from epforge.base.errors import CheckError
+from epforge.runtime.libraries import LOADING
 
 if TYPE_CHECKING:
     from epforge.base.arrays import Array
@@ -22,6 +24,7 @@ FENCE_TAG = 0x23E08AAB
 
 #: The keys of `onnxGetBackendInfo` whose values are texts.
 TEXTS = {"name": 1, "vendor": 2, "version": 3, "extensions": 4, "device": 5, "opsets": 8}
+_EXTENSION_FUNCTIONS = ("onnxGetExtensionFunctionAddress", "onnxSetIOAndRunGraph")
 
 
 class Descriptor(ctypes.Structure):
@@ -142,6 +145,22 @@ class Graph:
             self.library.call("onnxWaitEvent", c_void_p(done.event))
         finally:
             self.library.call("onnxReleaseEvent", c_void_p(done.event))
+
+
+def describe_backends(path: Path) -> list[dict[str, Any]]:
+    announce(LOADING)
+    backends = []
+    try:
+        library = Library(path)
+        for backend in library.backend_ids():
+            facts: dict[str, Any] = {key: library.text(backend, key) for key in TEXTS}
+            facts["extensions"] = facts["extensions"].split()
+            facts["functions"] = [f for f in _EXTENSION_FUNCTIONS if library.extension(backend, f)]
+            backends.append(facts)
+            library.call("onnxReleaseBackendID", backend)
+    except (OSError, AttributeError) as error:  # ctypes raises these.
+        raise CheckError(str(error).removeprefix(f"{path}: ")) from error
+    return backends
 
 
 def _check(function: str, status: int) -> None:

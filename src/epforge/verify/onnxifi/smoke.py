@@ -1,40 +1,41 @@
 """The smoke test of an ONNXIFI backend: its provider's models, as a host would run them."""
 
 import ctypes
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 
 from epforge.base.arrays import Array
+from epforge.base.child import announce
 from epforge.base.errors import CheckError
 from epforge.models import generate
-from epforge.runtime.libraries import build_info, file_name
-from epforge.smoke.plugin import NoDeviceError, load_plugin, open_on_cpu, unload_plugin
+from epforge.runtime.libraries import LOADING, build_info, file_name
+from epforge.smoke.plugin import ORT_VERSION, NoDeviceError, load_plugin, open_on_cpu, unload_plugin
 from epforge.verify.compare import NETWORK_TOLERANCE, network_error
-from epforge.verify.job import LOADING, Job, announce
+from epforge.verify.job import Job, run_models
 from epforge.verify.onnxifi.host import Library
 from epforge.verify.result import ModelResult, SmokeResult
 
 
-def run_job(job: Job) -> None:
-    result = SmokeResult("failed", "none", ort_version=onnxruntime.__version__)
-    job.write_result(result)
+def run_job(job: Job) -> Iterator[SmokeResult]:
+    result = SmokeResult("failed", "none", ort_version=ORT_VERSION)
+    yield result
     announce(LOADING)
     tolerance = NETWORK_TOLERANCE[_precision(job)]
     library = Library(Path(job.library))
     ids = library.backend_ids()
     if job.runs_on == "none":
-        job.write_result(replace(result, status="compiled only"))
+        yield replace(result, status="compiled only")
     elif not ids:
-        job.write_result(replace(result, message="it offers no backend"))
+        yield replace(result, message="it offers no backend")
     else:
         result = replace(result, ran_on=job.runs_on, device=library.text(ids[0], "device"))
         reduced = build_info(_plugin_of(job)).get("reduced", False)
-        job.run_models(
+        yield from run_models(
             result, job.models, lambda name: _run_model(library, ids[0], name, tolerance, reduced)
         )
 

@@ -6,8 +6,9 @@ from onnx import helper
 
 from epforge.base.arrays import Feeds
 from epforge.conformance.case import Case
-from epforge.conformance.tolerance import check_close, tolerance_for
+from epforge.conformance.tolerance import tolerance_for
 from epforge.smoke.plugin import Plugin, open_on_cpu
+from epforge.verify.compare import check_close
 
 
 def _rows(length: int) -> str:

@@ -1,57 +1,54 @@
-"""The conformance suite, then the benchmark, on one library."""
+"""The conformance suite, then the benchmark, on one library that was built anywhere.
+
+A provider's certify.py runs this, on a host that may have only NumPy, ONNX and ONNX Runtime.
+"""
 
 import argparse
 import faulthandler
 import json
-import multiprocessing
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from epforge.base import outputs
-from epforge.base.errors import EpforgeError, HostError, UsageError
+from epforge.base.errors import HostError, UsageError
 from epforge.base.files import sha256
 from epforge.base.progress import Progress
 from epforge.bench.catalog import MODELS
 from epforge.bench.inference import Method, Workload, measure
-from epforge.build.manifest import FILE_NAME, read_manifest
+from epforge.bench.pytorch import compare_with_pytorch
+from epforge.build.manifest import FILE_NAME
+from epforge.build.providers import Provider, load_sdk, open_provider
+from epforge.cli import arguments
+from epforge.cli.main import run_guarded
 from epforge.conformance import accepted
-from epforge.conformance.suite import GROUPS
+from epforge.conformance.certification import check_groups
+from epforge.conformance.groups import SUITE, WHOLE_MODELS
 from epforge.models import full_size
 from epforge.models.user.storage import model_files
 from epforge.runtime.built import BuiltProvider
-from epforge.sdk import Runtime
+from epforge.runtime.libraries import build_info
+from epforge.sdk import Certification, Runtime
 from epforge.smoke.plugin import NoDeviceError, Plugin, load_plugin
-
-from ..toolkit.driver import query_driver
-from .checks import EXTRA_GROUPS
-from .isolation import check_groups
-from .pytorch import compare_with_pytorch
 
 SCHEMA = 1
 
-_DIRECTORY = Path(__file__).parents[1]
-_ALL_GROUPS = (*GROUPS, *EXTRA_GROUPS)
+_ALL_GROUPS = (*SUITE, *WHOLE_MODELS)
 _TIMEOUT_SECONDS = 600
 
 
 def main(argv: Sequence[str]) -> int:
+    """The provider's folder comes first."""
     faulthandler.enable()
-    options = _parse(argv)
-    try:
-        outputs.check_file(options.out, "--out", _inputs(options))
-        with tempfile.TemporaryDirectory(prefix="epforge-certify-") as folder:
-            # Finding the user's cache takes a package that the host may lack.
-            os.environ.setdefault("EPFORGE_CACHE_DIR", folder)
-            report = _certify(options, Path(folder))
-    except EpforgeError as error:
-        print(f"certify: error: {error.message}\n{error.hint}".strip(), file=sys.stderr)
-        return error.exit_status
+    provider, options = open_provider(Path(argv[0])), _parse(argv[1:])
+    outputs.check_file(options.out, "--out", _inputs(provider, options))
+    with tempfile.TemporaryDirectory(prefix="epforge-certify-") as folder:
+        # Finding the user's cache takes a package that the host may lack.
+        os.environ.setdefault("EPFORGE_CACHE_DIR", folder)
+        report = _certify(provider, options, Path(folder))
     if options.out:
         outputs.write_file(options.out, json.dumps(report, indent=2) + "\n")
     print(f"{report['status']} on {report['device']} ({report['ran_on']})")
@@ -59,8 +56,9 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("certify.py", description=__doc__, allow_abbrev=False)
-    parser.add_argument("library", type=Path, help="libepforge_cuda.so, built anywhere")
+    parser = arguments.Parser(description="Certify a library on this host's device, and time it.")
+    parser.prog = "certify.py"
+    parser.add_argument("library", type=Path, help="the provider's library")
     parser.add_argument(
         "--minilm", type=Path, metavar="FILE", help="onnx/model.onnx of Xenova/all-MiniLM-L6-v2"
     )
@@ -75,7 +73,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--no-bench", action="store_true", help="stop after the conformance suite")
     parser.add_argument("--seconds", type=float, default=3, help="for each latency (default: 3)")
     parser.add_argument("--out", type=Path, metavar="FILE", help="write the results as JSON")
-    options = parser.parse_args(argv)
+    options = parser.parse(argv)
     for path in filter(None, (options.library, options.minilm)):
         if not path.is_file():
             parser.error(f"{path} is not a file")
@@ -86,26 +84,26 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return options
 
 
-def _inputs(options: argparse.Namespace) -> Iterator[Path]:
-    yield from (options.library, _DIRECTORY / FILE_NAME, _DIRECTORY / accepted.FILE_NAME)
+def _inputs(provider: Provider, options: argparse.Namespace) -> Iterator[Path]:
+    yield from (
+        options.library,
+        *(provider.directory / name for name in (FILE_NAME, accepted.FILE_NAME)),
+    )
     if options.minilm:
         yield from model_files(options.minilm)
 
 
-def _certify(options: argparse.Namespace, scratch: Path) -> dict[str, Any]:
-    facts = read_manifest(_DIRECTORY / FILE_NAME)
-    plugin = _load(options.library, facts.provider_name)
-    runtime = Runtime("hardware" if _is_a_gpu(plugin) else "emulated", plugin.chip)
+def _certify(provider: Provider, options: argparse.Namespace, scratch: Path) -> dict[str, Any]:
+    plugin = _load(options.library, provider.manifest.provider_name)
+    host: Certification = load_sdk(provider).find_certification()  # type: ignore[attr-defined]
+    runtime = Runtime("hardware" if plugin.chip in host.chips else "emulated", plugin.chip)
     print(f"{plugin.library} on {plugin.chip} ({runtime.kind})", flush=True)
+    built = BuiltProvider(
+        provider.name, plugin.provider_name, provider.directory, plugin.library, runtime
+    )
 
-    built = BuiltProvider(facts.name, facts.provider_name, _DIRECTORY, plugin.library, runtime)
-    groups = {}
-    for group, result in check_groups(built, options.groups):
-        groups[group] = result
-        print(f"{group}: {result['cases']} cases, {result['accepted']} accepted", flush=True)
-        for name, failure in result["failures"].items():
-            print(f"  FAILED {name}: {failure}", flush=True)
-    rows = [] if options.no_bench else _bench(built, options, scratch)
+    groups = check_groups(built, options.groups)
+    rows = [] if options.no_bench else _bench(built, host, options, scratch)
     failed = any(result["failures"] for result in groups.values()) or any(
         "failed" in (row["status"], row.get("pytorch", {}).get("status")) for row in rows
     )
@@ -124,22 +122,14 @@ def _load(library: Path, provider_name: str) -> Plugin:
     try:
         return load_plugin(library, provider_name)
     except NoDeviceError as error:
-        reason = Plugin(library.resolve(), provider_name, ()).build_info().get("no_device_reason")
-        raise HostError(f"{error.message}: {reason or 'is it the CUDA library?'}") from None
+        reason = build_info(library.resolve()).get("no_device_reason")
+        raise HostError(f"{error.message}: {reason or 'is it the right library?'}") from None
     except Exception as error:  # ORT's exceptions have no base class of their own.
         raise UsageError(f"{library} does not load: {error}") from None
 
 
-def _is_a_gpu(plugin: Plugin) -> bool:
-    """EPFORGE_CUDA_LIBRARY_PATH may have led the library to something else than the driver."""
-    try:
-        return plugin.chip in [gpu.name for gpu in query_driver().gpus]
-    except HostError:
-        return False
-
-
 def _bench(
-    provider: BuiltProvider, options: argparse.Namespace, scratch: Path
+    provider: BuiltProvider, host: Certification, options: argparse.Namespace, scratch: Path
 ) -> list[dict[str, Any]]:
     # A quiet one would need rich for its live line.
     progress = Progress(verbose=True)
@@ -155,19 +145,10 @@ def _bench(
         workload = Workload(name, entry.title, file, None, entry.feeds)
         [row] = measure(provider, workload, method, progress)
         if row["status"] == "passed":
-            row["pytorch"] = _in_child(compare_with_pytorch, provider, name, file, method)
+            row["pytorch"] = compare_with_pytorch(provider, name, file, host.tf32_option, method)
         print(_describe(row), flush=True)
         rows.append(row)
     return rows
-
-
-def _in_child(work: Callable[..., dict[str, Any]], *arguments: object) -> dict[str, Any]:
-    """PyTorch must load its own cuDNN before the provider loads one."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            return pool.submit(work, *arguments).result()
-        except BrokenProcessPool:
-            return {"status": "failed", "message": "the process crashed"}
 
 
 def _describe(row: dict[str, Any]) -> str:
@@ -188,3 +169,7 @@ def _describe(row: dict[str, Any]) -> str:
 def _compare(title: str, side: str, latency: dict[str, Any]) -> str:
     ours, theirs = (latency[name]["best_seconds"] * 1e3 for name in ("provider", side))
     return f"  {title}: {theirs:.2f} ms against {ours:.2f} ms, a speed-up of {theirs / ours:.2f}"
+
+
+if __name__ == "__main__":
+    sys.exit(run_guarded(main, sys.argv[1:]))

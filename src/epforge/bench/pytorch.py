@@ -10,7 +10,8 @@ from typing import Any
 import onnx
 
 from epforge.base.arrays import Array, Feeds
-from epforge.base.errors import CheckError
+from epforge.base.child import Child, announce
+from epforge.base.errors import CheckError, EpforgeError
 from epforge.bench.catalog import MODELS
 from epforge.bench.child import take_turns
 from epforge.bench.inference import Method
@@ -26,28 +27,39 @@ _WARM_UP_RUNS = 3
 
 
 def compare_with_pytorch(
-    provider: BuiltProvider, name: str, file: Path, method: Method
+    provider: BuiltProvider, name: str, file: Path, tf32_option: str, method: Method
 ) -> dict[str, Any]:
+    if not tf32_option:
+        return {"status": "skipped", "message": "it does not run on this provider's devices"}
     if importlib.util.find_spec("torch") is None:
         return {"status": "skipped", "message": "it is not installed"}
     try:
-        import torch
-
-        if not torch.cuda.is_available():
-            return {"status": "skipped", "message": f"{torch.__version__} sees no GPU"}
-        with torch.inference_mode():
-            latency = {each: _race(provider, name, file, each, method) for each in _TOLERANCES}
-    except Exception as error:  # PyTorch's and ORT's own.
+        # PyTorch must load its own cuDNN before the provider loads one.
+        return dict(Child().call(_compare, provider, name, file, tf32_option, method).result())
+    except (EpforgeError, OSError) as error:
         return {"status": "failed", "message": str(error)}
+
+
+def _compare(
+    provider: BuiltProvider, name: str, file: Path, tf32_option: str, method: Method
+) -> dict[str, Any]:
+    import torch
+
+    if not torch.cuda.is_available():
+        return {"status": "skipped", "message": f"{torch.__version__} sees no GPU"}
+    with torch.inference_mode():
+        latency = {
+            each: _race(provider, name, file, tf32_option, each, method) for each in _TOLERANCES
+        }
     return {"status": "passed", "version": str(torch.__version__), "latency": latency}
 
 
 def _race(
-    provider: BuiltProvider, name: str, file: Path, precision: str, method: Method
+    provider: BuiltProvider, name: str, file: Path, tf32_option: str, precision: str, method: Method
 ) -> dict[str, Any]:
     import torch
 
-    from . import torch_models
+    from epforge.bench import torch_models
 
     tf32 = precision == "tf32"
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
@@ -56,7 +68,8 @@ def _race(
     forward = getattr(torch_models, name)(onnx.load(file).graph, "cuda")
     theirs = {"eager": eager(forward, feeds, "cuda"), "graph": _graphed(forward, feeds)}
     plugin = load_plugin(provider.library, provider.provider_name)
-    session = plugin.open(file, options={"use_tf32": str(int(tf32))})
+    session = plugin.open(file, options={tf32_option: str(int(tf32))})
+    announce(f"timing {precision}")
     runs = {"provider": lambda: session.run(feeds), **theirs}
 
     expected = open_on_cpu(file).run(feeds)

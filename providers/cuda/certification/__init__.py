@@ -1,1 +1,0 @@
-"""What certify.py runs."""
