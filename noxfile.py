@@ -21,84 +21,38 @@ nox.options.sessions = ["lint", "tests"]
 
 CXX_FOLDERS = ("examples", "providers", "src", "tests", "tools")
 CXX_SUFFIXES = (".c", ".cc", ".cu", ".h")
+#: The sessions that are commands of epforge.
+COMMANDS = {
+    "build": "Compile providers, audit their exports and prove them by inference.",
+    "smoke": "Run inference on the providers that are already built, with their models or yours.",
+    "explain": "Show which nodes of a model run on a provider, and why the others do not.",
+    "ops": "Collect, merge and document the operators that a reduced build keeps.",
+    "conformance": "Run the conformance suite on the providers that are already built.",
+    "new": "Start a provider, or a library of custom operators.",
+    "list": "Show the providers and their SDKs, or the ONNXIFI backends in a folder.",
+    "doctor": "Check the compiler, ONNX Runtime, SDKs and devices.",
+    "symbols": "Generate, audit or compare export lists.",
+    "package": "Build, test and write out a release: wheels, sdists and tarballs.",
+    "fetch": "Gather all that a build needs, for a host with no network.",
+    "bench": "Compare providers with ORT's CPU provider, or measure the build (with --build).",
+    "clean": "Remove build trees.",
+}
 
 
-@nox.session
-def build(session: nox.Session) -> None:
-    """Compile providers, audit their exports and prove them by inference."""
-    epforge(session)
+def add_command(name: str, description: str) -> None:
+    def command(session: nox.Session) -> None:
+        # nox has moved to the checkout, but the user's paths start where the user is.
+        folder = Path(session.invoked_from)
+        groups = ["project", "bench"] if name == "bench" else ["project"]
+        python = ensure(*groups, bundle=named_bundle(session.posargs, folder))
+        run(python, "-P", "-m", "epforge", name, *session.posargs, cwd=folder)
+
+    command.__doc__ = description
+    nox.session(name=name)(command)
 
 
-@nox.session
-def smoke(session: nox.Session) -> None:
-    """Run inference on the providers that are already built, with their models or yours."""
-    epforge(session)
-
-
-@nox.session
-def explain(session: nox.Session) -> None:
-    """Show which nodes of a model run on a provider, and why the others do not."""
-    epforge(session)
-
-
-@nox.session
-def ops(session: nox.Session) -> None:
-    """Collect, merge and document the operators that a reduced build keeps."""
-    epforge(session)
-
-
-@nox.session
-def conformance(session: nox.Session) -> None:
-    """Run the conformance suite on the providers that are already built."""
-    epforge(session)
-
-
-@nox.session
-def new(session: nox.Session) -> None:
-    """Start a provider, or a library of custom operators."""
-    epforge(session)
-
-
-@nox.session(name="list")
-def list_(session: nox.Session) -> None:
-    """Show the providers and their SDKs, or the ONNXIFI backends in a folder."""
-    epforge(session)
-
-
-@nox.session
-def doctor(session: nox.Session) -> None:
-    """Check the compiler, ONNX Runtime, SDKs and devices."""
-    epforge(session)
-
-
-@nox.session
-def symbols(session: nox.Session) -> None:
-    """Generate, audit or compare export lists."""
-    epforge(session)
-
-
-@nox.session
-def package(session: nox.Session) -> None:
-    """Build, test and write out a release: wheels, sdists and tarballs."""
-    epforge(session)
-
-
-@nox.session
-def fetch(session: nox.Session) -> None:
-    """Gather all that a build needs, for a host with no network."""
-    epforge(session)
-
-
-@nox.session
-def bench(session: nox.Session) -> None:
-    """Compare providers with ORT's CPU provider, or measure the build (with --build)."""
-    epforge(session, "bench")
-
-
-@nox.session
-def clean(session: nox.Session) -> None:
-    """Remove build trees."""
-    epforge(session)
+for name, description in COMMANDS.items():
+    add_command(name, description)
 
 
 @nox.session
@@ -129,7 +83,7 @@ def lock(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Check style, formatting and types. With --fix, mend what can be mended."""
+    """Check style, formatting, types and layers. With --fix, mend what can be mended."""
     if session.posargs not in ([], ["--fix"]):
         print("nox: error: The only argument that lint takes is --fix.", file=sys.stderr)
         sys.exit(2)
@@ -142,6 +96,7 @@ def lint(session: nox.Session) -> None:
         ["ruff", "format", *([] if fix else ["--check"])],
         ["clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *sources],
         ["mypy"],
+        ["lint-imports", "--no-cache", "--no-logo"],
     ]
     failed = []
     for tool, *arguments in checks:  # All of them, so that one run shows all there is to mend.
@@ -150,13 +105,6 @@ def lint(session: nox.Session) -> None:
             failed.append(str(tool))
     if failed:
         session.error(f"Failed: {', '.join(failed)}")
-
-
-def epforge(session: nox.Session, *groups: str) -> None:
-    # nox has moved to the checkout, but the user's paths start where the user is.
-    command = ["-P", "-m", "epforge", session.name, *session.posargs]
-    bundle = named_bundle(session.posargs, Path(session.invoked_from))
-    run(ensure("project", *groups, bundle=bundle), *command, cwd=session.invoked_from)
 
 
 def run(*command: str | Path, cwd: str | Path = ROOT) -> None:
