@@ -22,7 +22,11 @@ include("${CMAKE_CURRENT_LIST_DIR}/cmake/EpforgeProvider.cmake")
 
 # The core is compiled when a provider links it.
 add_subdirectory(providers/common EXCLUDE_FROM_ALL)
-add_subdirectory(providers/common/onnxifi EXCLUDE_FROM_ALL)
+add_subdirectory(clients/onnxifi providers/core-onnxifi EXCLUDE_FROM_ALL)
+# Only a checkout has the tests.
+if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/tests/core/CMakeLists.txt")
+  add_subdirectory(tests/core providers/core-tests EXCLUDE_FROM_ALL)
+endif()
 
 set(libraries "")
 foreach(directory IN LISTS EPFORGE_PROVIDER_DIRS)

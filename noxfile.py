@@ -19,7 +19,7 @@ from tools.dev.environment import FOLDER, ROOT, ensure, named_bundle
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "tests"]
 
-CXX_FOLDERS = ("examples", "providers", "src", "tests", "tools")
+CXX_FOLDERS = ("clients", "examples", "providers", "src", "tests", "tools")
 CXX_SUFFIXES = (".c", ".cc", ".cu", ".h")
 #: The sessions that are commands of epforge.
 COMMANDS = {

@@ -8,6 +8,7 @@ epforge_add_provider(cann SOURCES
   src/status.cc
   src/stream.cc
   src/kernels/binary.cc
+  src/kernels/call.cc
   src/kernels/contraction.cc
   src/kernels/convolution.cc
   src/kernels/copying.cc
@@ -19,6 +20,7 @@ epforge_add_provider(cann SOURCES
   src/kernels/reduction.cc
   src/kernels/registry.cc
   src/kernels/scaling.cc
+  src/kernels/tensor.cc
   src/kernels/unary.cc
   src/kernels/unfolding.cc)
 target_link_libraries(epforge_cann PRIVATE epforge_core_device ${CMAKE_DL_LIBS})

@@ -4,52 +4,110 @@ if(NOT EXISTS "${EPFORGE_ORT_INCLUDE}/onnxruntime_c_api.h")
   message(FATAL_ERROR "EPFORGE_ORT_INCLUDE must name the directory with onnxruntime_c_api.h.")
 endif()
 find_package(Threads REQUIRED)
+include(reduced/emits.cmake)
 
-# Object libraries, because operators register themselves and an archive would leave them out.
+# core_library(<name> SOURCES <file>... [USES <core library>...])
+#
+# Whatever links it gets its objects and those of all that it uses. They are object libraries,
+# because operators register themselves and an archive would leave them out.
 function(core_library name)
-  add_library(${name} OBJECT ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_library(${name} OBJECT ${arg_SOURCES})
   epforge_target_defaults(${name})
-  target_include_directories(${name} PUBLIC .)
-  target_link_libraries(${name} PUBLIC Threads::Threads)
+  target_include_directories(${name} PUBLIC . "${CMAKE_CURRENT_BINARY_DIR}/reduced")
+  target_link_libraries(${name} PUBLIC Threads::Threads ${arg_USES})
+  set_property(TARGET ${name} PROPERTY INTERFACE_LINK_LIBRARIES_DIRECT ${arg_USES})
 endfunction()
 
-core_library(epforge_core
-  options.cc
+core_library(epforge_core_graph SOURCES
   graph/error.cc
+  graph/fields.cc
   graph/graph.cc
   graph/op.cc
+  graph/print.cc
   graph/tensor.cc
-  graph/view.cc
-  import/builder.cc
+  graph/types.cc
+  graph/verify.cc
+  graph/view.cc)
+
+# No provider reads a graph's text, so none compiles this.
+core_library(epforge_core_parser USES epforge_core_graph SOURCES graph/parse.cc)
+
+core_library(epforge_core_ops USES epforge_core_graph SOURCES
+  ops/axes.cc
+  ops/definition.cc
+  ops/elementwise.cc
+  ops/emitter.cc
+  ops/matrix.cc
+  ops/movement.cc
+  ops/normalization.cc
+  ops/padding.cc
+  ops/quantization.cc
+  ops/reduction.cc
+  ops/resize.cc
+  ops/shape.cc
+  ops/slicing.cc
+  ops/window.cc)
+
+set(importers
   import/elementwise.cc
   import/matrix.cc
   import/movement.cc
-  import/node.cc
   import/normalization.cc
   import/quantization.cc
   import/reduction.cc
-  import/registry.cc
   import/resize.cc
   import/shape.cc
   import/slicing.cc
-  import/window.cc
+  import/window.cc)
+core_library(epforge_core_import USES epforge_core_ops SOURCES
+  import/builder.cc
+  import/node.cc
+  import/registry.cc
+  ${importers})
+
+core_library(epforge_core_passes USES epforge_core_ops SOURCES
   passes/attention.cc
+  passes/decompose.cc
   passes/fuse.cc
   passes/host.cc
   passes/memory.cc
-  passes/simplify.cc
   passes/specialize.cc
-  passes/uses.cc
+  passes/uses.cc)
+
+# The passes that only run if a backend asks for them.
+core_library(epforge_core_rewrites USES epforge_core_passes SOURCES
+  passes/epilogue.cc
+  passes/folding.cc
+  passes/layout.cc)
+
+core_library(epforge_core_exec USES epforge_core_passes SOURCES
+  exec/context.cc
+  exec/executor.cc
+  exec/partition.cc
+  exec/placement.cc
+  exec/plan.cc
+  exec/plan_cache.cc
+  exec/storage.cc
+  exec/weights.cc)
+
+# For providers whose device has memory of its own.
+core_library(epforge_core_device USES epforge_core_exec SOURCES
+  device/device_backend.cc
+  device/pool.cc)
+
+# The adapter, and with it all that every provider needs.
+core_library(epforge_core USES epforge_core_import epforge_core_exec SOURCES
+  options.cc
   ort/api.cc
   ort/constants.cc
   ort/entry_points.cc
   ort/exclusions.cc
   ort/factory.cc
+  ort/fused_node.cc
   ort/memory.cc
   ort/model.cc
-  ort/partition.cc
   ort/partitioner.cc
-  ort/plan_cache.cc
   ort/provider.cc
   ort/replacements.cc
   ort/report.cc)
@@ -66,18 +124,4 @@ target_include_directories(epforge_core SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DI
 set(EPFORGE_KEPT "${CMAKE_CURRENT_SOURCE_DIR}/reduced/everything.inc" CACHE FILEPATH
   "The operators and types to keep, as `epforge build --ops-config` writes them")
 configure_file("${EPFORGE_KEPT}" reduced/epforge_kept.inc COPYONLY NO_SOURCE_PERMISSIONS)
-target_include_directories(epforge_core PUBLIC "${CMAKE_CURRENT_BINARY_DIR}/reduced")
-
-# Rewrites that a backend may run on its own plans.
-core_library(epforge_core_rewrites
-  passes/epilogue.cc
-  passes/folding.cc
-  passes/layout.cc)
-
-# For providers whose device has memory of its own.
-core_library(epforge_core_device
-  device/budget.cc
-  device/context.cc
-  device/device_backend.cc
-  device/plan.cc
-  device/pool.cc)
+epforge_write_emits("${EPFORGE_KEPT}" reduced/epforge_emits.inc ${importers})

@@ -1,6 +1,8 @@
 // The contract between the core and a provider. Failures are exceptions, from graph/error.h.
+// A provider may run its plans itself, or supply the kernels of kernel.h and let exec/ run them.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "graph/error.h"
@@ -51,7 +53,11 @@ class Backend {
  public:
   virtual ~Backend() = default;
   // Throws a `Refusal`. Shapes, and the attributes that follow from them, may still be unknown.
+  // For a kind that it refuses, it may be offered that kind's parts.
   virtual void Check(const Graph& graph, const Op& op) const = 0;
+  // Runs the backend's own passes on a partition, before it is loaded. Every plan starts from the
+  // result. The constants are at hand, and the shapes are not.
+  virtual void Rewrite(Graph& /*graph*/) const {}
   virtual std::unique_ptr<Weights> Load(const Graph& graph) = 0;
 
   bool Accepts(const Graph& graph, const Op& op) const {

@@ -41,6 +41,7 @@ epforge_add_provider(cuda SOURCES
   src/ops/cublas_calls.cc
   src/ops/cudnn_calls.cc
   src/ops/elementwise.cc
+  src/ops/filters.cc
   src/ops/launcher.cc
   src/ops/matrix.cc
   src/ops/movement.cc

@@ -156,9 +156,7 @@ ANSWERS = {
     "UNSUPPORTED_ATTRIBUTE": [
         model_of("(float[2] x) => (y) { y = ArgMax<select_last_index = 1>(x) }")
     ],
-    "UNSUPPORTED_SHAPE": [
-        model_of('(float[] x, int64[4] p) => (y) { y = Pad<mode = "reflect">(x, p) }')
-    ],
+    "UNSUPPORTED_SHAPE": [model_of("(float[] x, float[] w) => (y) { y = Conv(x, w) }")],
     "MISMATCHING_SHAPE": [
         model_of("(float[2] x) => (float[3] y) { y = Relu(x) }"),
         model_of("(float[2] x, float[3] w) => (y) { y = Add(x, w) }"),

@@ -15,7 +15,7 @@ from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 from epforge.verify.onnxifi.host import ORT_VARIABLE
 from epforge.verify.onnxifi.smoke import without_weights
 
-OUR_HEADER = SOURCE_ROOT / "providers/common/onnxifi/onnxifi.h"
+OUR_HEADER = SOURCE_ROOT / "clients/onnxifi/onnxifi.h"
 
 
 class ResNet:

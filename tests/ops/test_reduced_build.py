@@ -1,7 +1,9 @@
 """Real reduced builds, and the spellings of ORT's build.py."""
 
 import json
+import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,6 @@ from explain.support import epforge, parse, save
 
 from epforge.build.ops.reduction import read_reduction
 from epforge.models import generate
-from epforge.runtime.built import read_built_providers
 
 LEFT_OUT = "was left out of this build"
 
@@ -24,7 +25,7 @@ def reduced(build_dir, tmp_path_factory):
         file.write("ai.onnx;11;Softmax,ReduceSum\n")
     # Beside the full tree and with its flags, so that a compiler cache has most files already.
     tree = build_dir.with_name(f"{build_dir.name}-reduced")
-    flags = ["--providers", ",".join(read_built_providers(build_dir)), "--build-dir", tree]
+    flags = [*shlex.split(os.environ["EPFORGE_TEST_PROVIDER_FLAGS"]), "--build-dir", tree]
     warnings = ["-D", "CMAKE_COMPILE_WARNING_AS_ERROR=ON"]
     epforge("build", *flags, *warnings, "--ops-config", folder / "ops.config", "-j", "1").ok()
     return tree

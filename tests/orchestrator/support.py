@@ -196,7 +196,7 @@ def with_absolute_includes(tree):
 def copy_checkout(folder):
     """A copy of the project, to be changed or packaged."""
     generated = shutil.ignore_patterns("__pycache__")
-    for name in ("cmake", "docs", "providers", "src", "tools"):
+    for name in ("clients", "cmake", "docs", "providers", "src", "tools"):
         shutil.copytree(ROOT / name, folder / name, ignore=generated)
     for path in ROOT.iterdir():
         if path.is_file() and path.name != ".git":

@@ -47,7 +47,7 @@ def contents(folder):
 
 @pytest.mark.parametrize("way", ["wheel", "sdist", "git"])
 def test_each_way_installs_all_the_sources_and_no_litter(installed, way):
-    for name in ("cmake", "providers", "tools/symbols"):
+    for name in ("clients", "cmake", "providers", "tools/symbols"):
         assert contents(installed[way] / "epforge/source" / name) == contents(ROOT / name)
     files = files_in(installed[way])
     assert {f"epforge/{name}" for name in contents(ROOT / "src/epforge")} <= files

@@ -70,6 +70,11 @@ SHARING = {
         w=floats(512, 512, 2, 2) / 64,
         **biases(512),
     ),
+    "Conv with other pads": lambda: chain(
+        "y{i} = Conv<pads = [{j}, 0, 0, 1], dilations = [{j}, 1]>(x{i}, w)",
+        (1, 512, 1, 2),
+        w=floats(512, 512, 2, 2) / 64,
+    ),
     "batched MatMul": lambda: chain(
         "y{i} = MatMul(x{i}, w)", (4, 1, 512), w=floats(4, 512, 512) / 64
     ),

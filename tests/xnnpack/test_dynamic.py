@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from cann.provider.support import floats
+from support.models import floats
 from xnnpack.own_terms import check_clamped_sums
 
 from epforge.conformance.quantized import dynamically_rounded

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 import sysconfig
 from collections.abc import Sequence
@@ -61,6 +62,7 @@ def main(argv: Sequence[str]) -> int:
         **_provider_environment(report),
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
         "EPFORGE_TEST_BUILD_DIR": str(request.tree.root),
+        "EPFORGE_TEST_PROVIDER_FLAGS": shlex.join(_provider_flags(argv)),
     }
     markers = ["not release", *([options.markers] if options.markers else [])]
     if options.require_device:
@@ -77,6 +79,14 @@ def main(argv: Sequence[str]) -> int:
     if not options.sanitize:
         os.execve(sys.executable, command, environment)
     return _run_sanitized(command, environment, request.tree.root / "tests.log")
+
+
+def _provider_flags(argv: Sequence[str]) -> list[str]:
+    """The words that select providers and their SDKs, for tests that build them again."""
+    parser = arguments.Parser(description=__doc__)
+    arguments.add_provider_flags(parser, argv)
+    others = parser.parse_known_args(argv)[1]
+    return [word for word in argv if word not in others and not word.startswith("tests/")]
 
 
 def _run_sanitized(command: list[str], environment: dict[str, str], log: Path) -> int:

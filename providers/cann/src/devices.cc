@@ -14,6 +14,7 @@ class CannKernels final : public Kernels {
   CannKernels(std::shared_ptr<Npu> npu, const std::string& soc, Options& options)
       : npu_(std::move(npu)), chip_(soc, options) {}
 
+  MemoryRules Rules() const override { return kMemoryRules; }
   void Check(const Graph& graph, const Op& op) const override { CheckKernel(graph, op, chip_); }
   std::unique_ptr<Stream> CreateStream() override { return cann::CreateStream(npu_, chip_); }
 

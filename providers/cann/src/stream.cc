@@ -37,6 +37,41 @@ class CannCapture final : public Capture {
 };
 #endif
 
+// About what a call holds, with the shapes of its tensors.
+constexpr size_t kBytesPerCall = 640;
+
+class CannKernel final : public PreparedKernel {
+ public:
+  CannKernel(const Operation& operation, Chip& chip, aclrtStream stream)
+      : operation_(operation), chip_(chip), stream_(stream), program_(Describe()) {}
+
+  void Run(const Step& step) override {
+    try {
+      Launch launch(step, program_.temporary_bytes, stream_);
+      for (const auto& call : program_.calls) call->Run(launch);
+    } catch (const Rejection&) {
+      if (!program_.on_rejection) throw;
+      program_.on_rejection();
+      program_ = Describe();
+      Run(step);
+    }
+  }
+
+  size_t HeldBytes() const override { return program_.calls.size() * kBytesPerCall; }
+
+ private:
+  Program Describe() const {
+    Launcher launcher(operation_, chip_);
+    KernelRegistration::Of(launcher.op.kind).launch(launcher);
+    return std::move(launcher.program);
+  }
+
+  const Operation& operation_;
+  Chip& chip_;
+  const aclrtStream stream_;
+  Program program_;
+};
+
 // Its user has bound the device, except when it is destroyed.
 class CannStream final : public Stream {
  public:
@@ -48,9 +83,8 @@ class CannStream final : public Stream {
     npu_->Release([&] { CALL_ACL(aclrtDestroyStream, stream_); });
   }
 
-  void Launch(const Step& step) override {
-    Launcher launcher(step, stream_, chip_);
-    FindKernel(step.op.kind)->launch(launcher);
+  std::unique_ptr<PreparedKernel> Prepare(const Operation& operation) override {
+    return std::make_unique<CannKernel>(operation, chip_, stream_);
   }
 
   void Synchronize() override { CALL_ACL(aclrtSynchronizeStream, stream_); }

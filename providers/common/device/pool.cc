@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/log.h"
-#include "passes/memory.h"
 
 namespace epforge {
 namespace {
@@ -12,12 +11,6 @@ namespace {
 constexpr size_t kIdleAllowance = size_t{64} << 20;
 
 }  // namespace
-
-size_t SizeClass(size_t bytes) {
-  size_t step = kAlignment;
-  while (step <= bytes / 8) step *= 2;
-  return (bytes + step - 1) / step * step;
-}
 
 void* Pool::Allocate(size_t bytes) {
   if (bytes == 0) return nullptr;

@@ -7,9 +7,6 @@
 
 namespace epforge {
 
-// Rounds up by at most a quarter, so that similar sizes can reuse one block.
-size_t SizeClass(size_t bytes);
-
 // A device's memory as ORT sees it. While a session is open, freed blocks are kept for reuse.
 class Pool final : public DeviceMemory {
  public:

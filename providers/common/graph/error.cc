@@ -2,6 +2,15 @@
 
 namespace epforge {
 
+const char* CodeOf(Cause cause) {
+  static constexpr const char* kCodes[] = {"operator",    "opset",           "type",    "attribute",
+                                           "shape",       "ambiguous",       "invalid", "unused",
+                                           "initializer", "library",         "chip",    "left_out",
+                                           "excluded",    "small_partition", "other"};
+  static_assert(std::size(kCodes) == static_cast<size_t>(Cause::kOther) + 1);
+  return kCodes[static_cast<size_t>(cause)];
+}
+
 void Append(std::string& text, std::string_view part) { text += part; }
 
 void Append(std::string& text, int64_t part) { text += std::to_string(part); }

@@ -14,10 +14,33 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The reason why a node stays on ORT's CPU provider.
+// Why a node stays on ORT's CPU provider, for programs. docs/explain.md lists the codes.
+enum class Cause {
+  kOperator,
+  kOpset,
+  kType,
+  kAttribute,
+  kShape,
+  kAmbiguous,
+  kInvalid,
+  kUnused,
+  kInitializer,
+  kLibrary,
+  kChip,
+  kLeftOut,
+  kExcluded,
+  kSmallPartition,
+  kOther,
+};
+
+const char* CodeOf(Cause cause);
+
+// Its message is the reason for people. That speaks of the node as "it", and in ONNX's words.
 class Refusal : public Error {
  public:
-  using Error::Error;
+  Refusal(Cause cause, const std::string& reason) : Error(reason), cause(cause) {}
+
+  Cause cause;
 };
 
 class OutOfMemory : public Error {
@@ -48,8 +71,13 @@ template <class... Parts>
 }
 
 template <class... Parts>
-[[noreturn, gnu::cold]] void Refuse(const Parts&... parts) {
-  throw Refusal(Text(parts...));
+[[noreturn, gnu::cold]] void Refuse(Cause cause, const Parts&... parts) {
+  throw Refusal(cause, Text(parts...));
+}
+
+template <class... Parts>
+[[noreturn, gnu::cold]] void Refuse(std::string_view first, const Parts&... parts) {
+  Refuse(Cause::kOther, first, parts...);
 }
 
 // Runs `work`, and puts `subject` in front of a failure's message, unless that has a subject.
@@ -60,6 +88,7 @@ auto Naming(const std::string& subject, const Work& work) {
   } catch (const NamedError&) {
     throw;
   } catch (const std::exception& error) {
+    if (subject.empty()) throw;
     throw NamedError(Text(subject, ": ", error.what()));
   }
 }

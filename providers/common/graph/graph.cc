@@ -3,21 +3,14 @@
 #include "graph/error.h"
 
 namespace epforge {
-namespace {
-
-std::string DescribeValues(const Graph& graph, const std::vector<ValueId>& ids) {
-  std::string text;
-  for (ValueId id : ids) {
-    text += Text(text.empty() ? "%" : ", %", id, ": ", Name(graph.TypeOf(id)), graph.ShapeOf(id));
-  }
-  return text;
-}
-
-}  // namespace
 
 ValueId Graph::AddValue(Value value) {
   values.push_back(std::move(value));
   return values.size() - 1;
+}
+
+ValueId Graph::AddValue(DataType type, std::optional<Shape> shape) {
+  return AddValue({type, std::move(shape), false, nullptr});
 }
 
 ValueId Graph::AddConstant(HostTensor tensor) {
@@ -50,15 +43,6 @@ Shape Graph::IntsOf(ValueId id) const {
 std::optional<Number> Graph::ScalarOf(ValueId id) const {
   if (!values[id].host || values[id].host->count() != 1) return std::nullopt;
   return values[id].host->Get(0);
-}
-
-std::string Describe(const Graph& graph) {
-  std::string text = Text("inputs ", DescribeValues(graph, graph.inputs), "\n");
-  for (const Op& op : graph.ops) {
-    text += Text(DescribeValues(graph, {op.output}), " = ", Name(op.kind), "(",
-                 DescribeValues(graph, op.inputs), ")  # ", op.node, "\n");
-  }
-  return text + Text("outputs ", DescribeValues(graph, graph.outputs), "\n");
 }
 
 }  // namespace epforge

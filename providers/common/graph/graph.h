@@ -12,7 +12,7 @@ struct Value {
   DataType type = DataType::kUndefined;
   // Before a plan the rank may be unknown, and any extent `kUnknownExtent`.
   std::optional<Shape> shape;
-  // The same in every run.
+  // The same in every run of a partition, or of a plan.
   bool constant = false;
   // The content, where the host knows it: small constants, and results of shape arithmetic.
   std::shared_ptr<const HostTensor> host;
@@ -33,13 +33,14 @@ struct Graph {
   std::vector<ValueId> outputs;
 
   ValueId AddValue(Value value);
+  ValueId AddValue(DataType type, std::optional<Shape> shape);
   ValueId AddConstant(HostTensor tensor);
 
   DataType TypeOf(ValueId id) const { return values[id].type; }
   const Shape& ShapeOf(ValueId id) const { return values[id].shape.value(); }
   std::optional<size_t> RankOf(ValueId id) const;
   int64_t CountOf(ValueId id) const { return ElementCount(ShapeOf(id)); }
-  size_t BytesOf(ValueId id) const { return CountOf(id) * SizeOf(TypeOf(id)); }
+  size_t BytesOf(ValueId id) const { return epforge::BytesOf(TypeOf(id), CountOf(id)); }
 
   // Null unless the host knows the content, or has it while the partition is loaded.
   const void* ContentOf(ValueId id) const;
@@ -49,8 +50,5 @@ struct Graph {
   // The element of a value that has just one, where the host knows it.
   std::optional<Number> ScalarOf(ValueId id) const;
 };
-
-// A listing for people, an operation a line.
-std::string Describe(const Graph& graph);
 
 }  // namespace epforge

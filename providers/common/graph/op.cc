@@ -2,11 +2,17 @@
 
 namespace epforge {
 
-const char* Name(OpKind kind) {
-#define EPFORGE_NAME(name) #name,
-  static constexpr const char* kNames[] = {EPFORGE_OP_KINDS(EPFORGE_NAME)};
-#undef EPFORGE_NAME
-  return kNames[static_cast<int>(kind)];
+Op::Op() = default;
+Op::Op(const Op&) = default;
+Op::Op(Op&&) noexcept = default;
+Op& Op::operator=(const Op&) = default;
+Op& Op::operator=(Op&&) noexcept = default;
+Op::~Op() = default;
+
+std::vector<ValueId> Op::Outputs() const {
+  std::vector<ValueId> ids{output};
+  for (ValueId id : further_outputs) ids.push_back(id);
+  return ids;
 }
 
 const Quantization* Op::QuantizationOf(size_t input) const {
@@ -17,6 +23,7 @@ const Quantization* Op::QuantizationOf(size_t input) const {
 void Op::Become(OpKind new_kind, std::vector<ValueId> new_inputs, Attributes new_attributes) {
   kind = new_kind;
   inputs = std::move(new_inputs);
+  parameters.clear();
   attributes = std::move(new_attributes);
 }
 

@@ -1,124 +1,12 @@
+// An operation is plain data, so a graph can be copied, printed, parsed and compared.
 #pragma once
 
-#include <functional>
-#include <limits>
 #include <memory>
-#include <optional>
-#include <string>
-#include <variant>
 
-#include "graph/tensor.h"
+#include "graph/attributes.h"
+#include "graph/kinds.h"
 
 namespace epforge {
-
-// The canonical operations, with the attributes that each carries. All have one output.
-// clang-format off
-#define EPFORGE_OP_KINDS(X)                                                                    \
-  /* Elementwise, one operand. LeakyRelu and Elu: Coefficients. Clip: Bounds. */               \
-  X(Abs) X(Neg) X(Exp) X(Log) X(Sin) X(Cos) X(Floor) X(Ceil) X(Round) X(Reciprocal) X(Sqrt)    \
-  X(Erf) X(Sign) X(Relu) X(Sigmoid) X(Tanh) X(Gelu) X(GeluTanh) X(HardSwish) X(Softplus)       \
-  X(Mish) X(Silu) X(Not) X(LeakyRelu) X(Elu) X(Clip) X(Cast)                                   \
-  /* Elementwise, broadcasting. */                                                             \
-  X(Add) X(Sub) X(Mul) X(Div) X(Pow) X(Max) X(Min) X(Equal) X(Greater) X(GreaterOrEqual)       \
-  X(And) X(Or) X(Where)                                                                        \
-  /* Window. */                                                                                \
-  X(Conv) X(ConvTranspose) X(MaxPool) X(AveragePool)                                           \
-  /* Gemm: GemmForm. MatMul has a bias only where a backend asked for that. */                 \
-  X(MatMul) X(Gemm)                                                                            \
-  /* Coefficients. Queries, transposed keys, values, and an optional mask of whole rows. */    \
-  X(Attention)                                                                                 \
-  /* Axis. The inputs are a tensor, its scales and its zero points. */                         \
-  X(Quantize) X(Dequantize)                                                                    \
-  /* What quantises a tensor to uint8, from its range. */                                      \
-  X(DynamicScale) X(DynamicZeroPoint)                                                          \
-  /* The inputs are two matrices, then their zero points. */                                   \
-  X(MatMulInteger)                                                                             \
-  /* Normalization. LayerNorm's scale and bias are optional. */                                \
-  X(BatchNorm) X(LayerNorm)                                                                    \
-  /* Axis. */                                                                                  \
-  X(Softmax) X(LogSoftmax) X(ArgMax) X(ArgMin) X(Concat) X(Gather)                             \
-  /* Axes: ascending, or for Transpose the permutation. */                                     \
-  X(ReduceMean) X(ReduceSum) X(ReduceMax) X(ReduceMin) X(Flip) X(Transpose)                    \
-  /* Slice: SliceRange. Pad: Padding. */                                                       \
-  X(Slice) X(Pad) X(Expand)                                                                    \
-  /* A view, and a HostTensor that follows from shapes and parameters: neither is a kernel. */ \
-  X(Reshape) X(Constant)
-// clang-format on
-
-enum class OpKind {
-#define EPFORGE_ENUMERATOR(name) k##name,
-  EPFORGE_OP_KINDS(EPFORGE_ENUMERATOR)
-#undef EPFORGE_ENUMERATOR
-};
-
-const char* Name(OpKind kind);
-
-inline bool IsElementwise(OpKind kind) { return kind <= OpKind::kWhere; }
-
-// `alpha` scales the negative side, `scale` the whole result, or Attention's scores.
-struct Coefficients {
-  float alpha = 1;
-  float scale = 1;
-};
-
-struct Bounds {
-  std::optional<Number> low;
-  std::optional<Number> high;
-};
-
-// One entry for each spatial axis. In a pool the last window may reach past `pads_end`.
-struct Window {
-  Shape kernel;
-  Shape strides;
-  Shape dilations;
-  Shape pads_begin;
-  Shape pads_end;
-  Shape output_padding;
-  int64_t groups = 1;
-  bool count_pads = false;
-  // Of the input and the output. A weight always has ONNX's order.
-  bool channels_last = false;
-
-  int64_t Span(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
-};
-
-// Without a third operand, `alpha` and `beta` are 1.
-struct GemmForm {
-  bool transpose_a = false;
-  bool transpose_b = false;
-  float alpha = 1;
-  float beta = 1;
-};
-
-// `axis` is BatchNorm's channel axis, or the first that LayerNorm normalises.
-struct Normalization {
-  size_t axis = 1;
-  float epsilon = 0;
-};
-
-struct Axis {
-  size_t axis = 0;
-};
-
-struct Axes {
-  Shape axes;
-};
-
-// One entry for each axis. Steps are positive, and the output's shape gives the counts.
-struct SliceRange {
-  Shape starts;
-  Shape steps;
-};
-
-// One entry for each axis, none negative.
-struct Padding {
-  Shape begin;
-  Shape end;
-  Number value = 0;
-};
-
-using Attributes = std::variant<std::monostate, Coefficients, Bounds, Window, GemmForm,
-                                Normalization, Axis, Axes, SliceRange, Padding, HostTensor>;
 
 // What an operation does to its result before storing it: add its last input, then clamp.
 struct Epilogue {
@@ -134,7 +22,7 @@ struct Epilogue {
 struct Quantization {
   std::vector<float> scales;
   Shape zero_points;
-  size_t axis = 0;
+  int64_t axis = 0;
 };
 
 // The operands of an operation on real numbers that are stored as integers.
@@ -145,27 +33,41 @@ struct QuantizedForm {
   bool dynamic = false;
 };
 
+// The constants that the backend took when the partition was loaded, in a form of its own.
+struct PackedInputs {
+  // They are the inputs from the second on. A kernel gets their shapes, but no address.
+  int64_t count = 0;
+  // What `Kernels::Pack` returned.
+  int64_t handle = 0;
+
+  bool Has(size_t input) const { return input >= 1 && static_cast<int64_t>(input) <= count; }
+};
+
 using ValueId = int;
 inline constexpr ValueId kNoValue = -1;
 
-struct Graph;
-struct Op;
-
-// Once the inputs' shapes are known: checks them, completes the attributes, and gives the output's
-// shape. It may turn the operation into a view of an earlier value.
-using Resolver = std::function<Shape(const Graph&, Op&)>;
-
 struct Op {
+  // Out of line, as they are long and nearly every file needs them.
+  Op();
+  Op(const Op&);
+  Op(Op&&) noexcept;
+  Op& operator=(const Op&);
+  Op& operator=(Op&&) noexcept;
+  ~Op();
+
   OpKind kind = OpKind::kReshape;
   std::vector<ValueId> inputs;
-  // Values that `resolve` reads on the host, such as Reshape's target.
+  // Values whose contents decide its shapes, such as Reshape's target, with `kNoValue` for one that
+  // is omitted. Inferring the shapes uses them up.
   std::vector<ValueId> parameters;
+  // Nearly every kind has only this one.
   ValueId output = kNoValue;
+  std::vector<ValueId> further_outputs;
   Attributes attributes;
-  // Only passes that a backend runs itself set these two.
+  // These three are set only where a backend asks for that.
   Epilogue epilogue;
   std::shared_ptr<const QuantizedForm> quantized;
-  Resolver resolve;
+  PackedInputs packed;
   // The ONNX node that it came from, as messages name it.
   std::string node;
   // Whether its tensors are so small that it may be part of shape arithmetic.
@@ -180,6 +82,14 @@ struct Op {
   template <class T>
   T& As() {
     return std::get<T>(attributes);
+  }
+
+  size_t OutputCount() const { return 1 + further_outputs.size(); }
+  ValueId Output(size_t index) const { return index == 0 ? output : further_outputs[index - 1]; }
+  ValueId& Output(size_t index) { return index == 0 ? output : further_outputs[index - 1]; }
+  std::vector<ValueId> Outputs() const;
+  ValueId Parameter(size_t index) const {
+    return index < parameters.size() ? parameters[index] : kNoValue;
   }
 
   // The inputs without the epilogue's.

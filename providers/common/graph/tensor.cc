@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "graph/error.h"
 
@@ -11,26 +10,37 @@ namespace epforge {
 namespace {
 
 constexpr int64_t kMaxElements = int64_t{1} << 56;
-constexpr Number kInfinity = std::numeric_limits<Number>::infinity();
 
-Number FromHalf(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  Number magnitude = std::ldexp(exponent ? fraction + 1024 : fraction, std::max(exponent, 1) - 25);
-  if (exponent == 31) magnitude = fraction ? NAN : kInfinity;
-  return bits & 0x8000 ? -magnitude : magnitude;
-}
+// A floating-point type of 16 bits.
+struct Narrow {
+  int fraction_bits;
+  int bias;
+  int infinity;
 
-uint16_t ToHalf(Number value) {
-  if (std::isnan(value)) return 0x7e00;
-  const int sign = std::signbit(value) ? 0x8000 : 0;
-  const Number magnitude = std::fabs(value);
-  if (magnitude >= 65520) return sign | 0x7c00;
-  const int exponent = magnitude < 0x1p-14L ? -14 : std::ilogb(magnitude);
-  // The significand's leading bit, and any carry from rounding, add into the exponent field.
-  const int significand = std::lrint(std::ldexp(magnitude, 10 - exponent));
-  return sign | (((exponent + 14) << 10) + significand);
-}
+  explicit Narrow(const TypeInfo& info)
+      : fraction_bits(15 - info.exponent_bits),
+        bias((1 << (info.exponent_bits - 1)) - 1),
+        infinity((2 * bias + 1) << fraction_bits) {}
+
+  Number Decode(uint16_t bits) const {
+    const int rest = bits & 0x7fff;
+    const int exponent = std::max(rest >> fraction_bits, 1);
+    const int significand = rest - ((exponent - 1) << fraction_bits);
+    Number magnitude = std::ldexp(significand, exponent - bias - fraction_bits);
+    if (rest >= infinity) magnitude = rest == infinity ? INFINITY : NAN;
+    return bits & 0x8000 ? -magnitude : magnitude;
+  }
+
+  uint16_t Encode(Number value) const {
+    if (std::isnan(value)) return infinity | 1 << (fraction_bits - 1);
+    const int sign = std::signbit(value) ? 0x8000 : 0;
+    const int exponent = value == 0 ? 1 - bias : std::max(std::ilogb(value), 1 - bias);
+    if (exponent > bias) return sign | infinity;
+    // The significand's leading bit, and any carry from rounding, add into the exponent field.
+    const int significand = std::lrint(std::ldexp(std::fabs(value), fraction_bits - exponent));
+    return sign | (((exponent + bias - 1) << fraction_bits) + significand);
+  }
+};
 
 // C++ leaves a conversion out of range undefined, and so does ONNX: saturate.
 int64_t ToInteger(Number value) {
@@ -51,22 +61,6 @@ void Store(std::vector<uint8_t>& bytes, int64_t index, T element) {
 }
 
 }  // namespace
-
-const char* Name(DataType type) {
-  static constexpr const char* kNames[] = {"non-tensor", "float",   "uint8",  "int8",   "uint16",
-                                           "int16",      "int32",   "int64",  "string", "bool",
-                                           "float16",    "double",  "uint32", "uint64", "complex64",
-                                           "complex128", "bfloat16"};
-  const auto number = static_cast<size_t>(type);
-  return number < std::size(kNames) ? kNames[number] : "float8 or narrower";
-}
-
-size_t SizeOf(DataType type) {
-  if (TypeSet{DataType::kInt64, DataType::kDouble}.Has(type)) return 8;
-  if (TypeSet{DataType::kInt32, DataType::kFloat}.Has(type)) return 4;
-  if (TypeSet{DataType::kInt16, DataType::kFloat16}.Has(type)) return 2;
-  return 1;
-}
 
 int64_t ElementCount(const Shape& shape) { return ElementCount(shape, 0, shape.size()); }
 
@@ -112,19 +106,17 @@ Shape WithRank(Shape shape, size_t rank) {
   return shape;
 }
 
-Number Lowest(DataType type) {
-  if (type == DataType::kBool || type == DataType::kUint8) return 0;
-  return kIntegers.Has(type) ? -Highest(type) - 1 : -kInfinity;
-}
-
-Number Highest(DataType type) {
-  if (type == DataType::kBool) return 1;
-  if (type == DataType::kUint8) return UINT8_MAX;
-  return kIntegers.Has(type) ? std::ldexp(1.0L, 8 * SizeOf(type) - 1) - 1 : kInfinity;
+Shape Permuted(const Shape& entries, const Shape& order) {
+  Shape result;
+  for (int64_t axis : order) result.push_back(entries[axis]);
+  return result;
 }
 
 HostTensor::HostTensor(DataType type, Shape shape, const void* data)
-    : type_(type), shape_(std::move(shape)), bytes_(ElementCount(shape_) * SizeOf(type)) {
+    : type_(&InfoOf(type)),
+      shape_(std::move(shape)),
+      count_(ElementCount(shape_)),
+      bytes_(BytesOf(type, count_)) {
   if (data && !bytes_.empty()) std::memcpy(bytes_.data(), data, bytes_.size());
 }
 
@@ -140,45 +132,34 @@ HostTensor HostTensor::OfInts(const Shape& elements) {
 
 Number HostTensor::Get(int64_t index) const {
   if (index < 0 || index >= count()) Fail("an input of shape ", shape_, " has too few elements");
-  switch (type_) {
-    case DataType::kFloat:
-      return Load<float>(bytes_, index);
-    case DataType::kFloat16:
-      return FromHalf(Load<uint16_t>(bytes_, index));
-    case DataType::kDouble:
-      return Load<double>(bytes_, index);
-    case DataType::kInt8:
-      return Load<int8_t>(bytes_, index);
-    case DataType::kInt16:
-      return Load<int16_t>(bytes_, index);
-    case DataType::kInt32:
-      return Load<int32_t>(bytes_, index);
-    case DataType::kInt64:
-      return Load<int64_t>(bytes_, index);
-    default:
-      return Load<uint8_t>(bytes_, index);
+  const int bits = type_->bits;
+  if (type_->encoding == Encoding::kFloat) {
+    if (bits == 16) return Narrow(*type_).Decode(Load<uint16_t>(bytes_, index));
+    return bits == 32 ? Load<float>(bytes_, index) : Load<double>(bytes_, index);
   }
+  // Both processors that epforge supports are little-endian.
+  uint64_t word = 0;
+  std::memcpy(&word, &bytes_[index * bits / 8], (bits + 7) / 8);
+  word = word >> (index * bits % 8) << (64 - bits);
+  if (type_->encoding == Encoding::kSigned) return static_cast<int64_t>(word) >> (64 - bits);
+  return word >> (64 - bits);
 }
 
 void HostTensor::Set(int64_t index, Number value) {
-  switch (type_) {
-    case DataType::kFloat:
-      return Store<float>(bytes_, index, value);
-    case DataType::kFloat16:
-      return Store<uint16_t>(bytes_, index, ToHalf(value));
-    case DataType::kDouble:
-      return Store<double>(bytes_, index, value);
-    case DataType::kBool:
-      return Store<uint8_t>(bytes_, index, value != 0);
-    case DataType::kInt16:
-      return Store<int16_t>(bytes_, index, ToInteger(value));
-    case DataType::kInt32:
-      return Store<int32_t>(bytes_, index, ToInteger(value));
-    case DataType::kInt64:
-      return Store<int64_t>(bytes_, index, ToInteger(value));
-    default:
-      return Store<uint8_t>(bytes_, index, ToInteger(value));
+  const int bits = type_->bits;
+  if (type_->encoding == Encoding::kFloat) {
+    if (bits == 16) return Store(bytes_, index, Narrow(*type_).Encode(value));
+    return bits == 32 ? Store<float>(bytes_, index, value) : Store<double>(bytes_, index, value);
   }
+  const uint64_t word = type_->encoding == Encoding::kBool ? value != 0 : ToInteger(value);
+  uint8_t& first = bytes_[index * bits / 8];
+  if (bits >= 8) {
+    std::memcpy(&first, &word, bits / 8);
+    return;
+  }
+  const int shift = index * bits % 8;
+  const int mask = ((1 << bits) - 1) << shift;
+  first = (first & ~mask) | (word << shift & mask);
 }
 
 }  // namespace epforge

@@ -11,6 +11,8 @@ void ImportNode(const Node& node, Graph& graph);
 struct ImportedOperator {
   std::string_view op_type;
   OpKind kind;
+  // All that it may end up as.
+  KindSet kinds;
   Shape opsets;
   // Those that a reduced build allows its main operand.
   TypeSet types;

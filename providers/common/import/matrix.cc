@@ -5,27 +5,7 @@
 namespace epforge {
 namespace {
 
-Shape ResolveMatMul(const Graph& graph, Op& op) {
-  return MatMulShape(graph.ShapeOf(op.inputs[0]), graph.ShapeOf(op.inputs[1]));
-}
-
-void ImportMatMul(Builder& b) {
-  b.SetOutput(b.Emit(OpKind::kMatMul, {b.Input(0), b.Input(1)}, ResolveMatMul));
-}
-
-Shape ResolveGemm(const Graph& graph, Op& op) {
-  const GemmForm& form = op.As<GemmForm>();
-  const Shape& left = graph.ShapeOf(op.inputs[0]);
-  const Shape& right = graph.ShapeOf(op.inputs[1]);
-  if (left.size() != 2 || right.size() != 2 || left[!form.transpose_a] != right[form.transpose_b]) {
-    Fail("the shapes ", left, " and ", right, " cannot be multiplied");
-  }
-  Shape output{left[form.transpose_a], right[!form.transpose_b]};
-  if (op.inputs.size() > 2 && Broadcast(graph.ShapeOf(op.inputs[2]), output) != output) {
-    Fail("the shape ", graph.ShapeOf(op.inputs[2]), " does not broadcast to ", output);
-  }
-  return output;
-}
+void ImportMatMul(Builder& b) { b.SetOutput(b.Emit(OpKind::kMatMul, {b.Input(0), b.Input(1)})); }
 
 void ImportGemm(Builder& b) {
   const Node& node = b.node();
@@ -41,7 +21,7 @@ void ImportGemm(Builder& b) {
     form.beta = 0;
     inputs.push_back(b.Scalar(b.InputType(0), 0));
   }
-  b.SetOutput(b.Emit(OpKind::kGemm, inputs, ResolveGemm, form));
+  b.SetOutput(b.Emit(OpKind::kGemm, inputs, form));
 }
 
 constexpr Importer kImporters[] = {

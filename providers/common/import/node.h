@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <string_view>
 
 #include "graph/graph.h"
 
@@ -21,7 +22,8 @@ struct Node {
   std::string output_name;
   std::string op_type;
   std::string domain;
-  // The opset that introduced this form of the operator, and the one that the model imports.
+  // The opset that introduced this form of the operator, and the one that the model imports
+  // for the node's domain.
   int version = 0;
   int opset = 0;
   // `kNoValue` stands for an omitted input, and for an output that nothing reads.

@@ -8,19 +8,27 @@ namespace epforge {
 struct Importer {
   using Import = void(Builder&);
 
-  constexpr Importer(const char* op_type, OpKind kind, Import* import)
-      : op_type(op_type), kind(kind), import(KeptOpsets(op_type) ? import : nullptr) {}
+  // `others` are the further kinds that the operator may end up as: those that `import` emits,
+  // their parts, and the fused forms of the patterns that it completes.
+  constexpr Importer(const char* name, OpKind kind, Import* import, KindSet others = {})
+      : name(name), kind(kind), kinds{kind, others}, import(KeptOpsets(name) ? import : nullptr) {
+    if (KeptOpsets(name) && !kKeptKinds.Includes(kinds)) {
+      Fail("reduced/emits.cmake did not find all the kinds of ", name);
+    }
+  }
 
-  const char* op_type;
-  // The operation that does the operator's main work, and so decides its types.
+  // The operator's. In another domain than ONNX's own, it is `domain:Operator`.
+  const char* name;
+  // The kind that does the operator's main work, and so decides its types.
   OpKind kind;
+  KindSet kinds;
   // Null in a build that leaves the operator out.
   Import* import;
 };
 
 // Each operator family's file holds one of these. Its array is constexpr, or else a reduced build
-// would choose at run time and keep every importer. An importer that emits other operations than
-// the one of its operator's name lists them in reduced/needs.h.
+// would choose at run time and keep every importer. It is named `kImporters`, by which a reduced
+// build finds the kinds that each operator needs.
 struct ImporterRegistration {
   template <size_t kCount>
   explicit ImporterRegistration(const Importer (&importers)[kCount]) {

@@ -44,9 +44,9 @@ bool Exclusions::IsNamed(const std::string& name) {
   return true;
 }
 
-std::vector<std::string> Exclusions::Find(const std::string& graph_key,
-                                          const std::vector<Node>& nodes) {
-  std::vector<std::string> reasons(nodes.size());
+std::vector<std::optional<Refusal>> Exclusions::Find(const std::string& graph_key,
+                                                     const std::vector<Node>& nodes) {
+  std::vector<std::optional<Refusal>> reasons(nodes.size());
   const std::map<std::string, Excluded>& earlier = remembered_[graph_key];
   // The excluded node, if any, that a value may be an inner value of. Readers come first.
   std::map<ValueId, const Excluded*> wholes;
@@ -72,24 +72,26 @@ std::vector<std::string> Exclusions::Find(const std::string& graph_key,
       is_part = true;
     }
     if (IsNamed(node.name.empty() ? node.output_name : node.name)) {
-      reasons[i] = "the provider option exclude_nodes names it";
+      reasons[i].emplace(Cause::kExcluded, "the provider option exclude_nodes names it");
     } else if (operators_.count(node.op_type) != 0) {
-      reasons[i] = Text("the provider option exclude_ops names ", node.op_type);
+      reasons[i].emplace(Cause::kExcluded, "the provider option exclude_ops names " + node.op_type);
     } else if (is_part) {
-      reasons[i] = Text("it is a part of ", whole->op_type, ", and ", whole->reason);
+      reasons[i].emplace(whole->refusal.cause,
+                         Text("it is a part of ", whole->op_type, ", and ", whole->refusal.what()));
     }
   }
   return reasons;
 }
 
-std::string Exclusions::OfPartition(size_t size) const {
+std::optional<Refusal> Exclusions::OfPartition(size_t size) const {
   if (size >= min_partition_size_) return {};
-  return "its partition has fewer nodes than the provider option min_partition_size asks for";
+  return Refusal(Cause::kSmallPartition,
+                 "its partition has fewer nodes than the provider option "
+                 "min_partition_size asks for");
 }
 
-void Exclusions::Remember(const std::string& graph_key, const Node& node,
-                          const std::string& reason) {
-  remembered_[graph_key].emplace(node.output_name, Excluded{node.op_type, reason});
+void Exclusions::Remember(const std::string& graph_key, const Node& node, const Refusal& refusal) {
+  remembered_[graph_key].emplace(node.output_name, Excluded{node.op_type, refusal});
 }
 
 void Exclusions::WarnOfUnknownNodes() {

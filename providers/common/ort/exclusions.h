@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "graph/error.h"
 #include "import/node.h"
 #include "options.h"
 
@@ -12,19 +13,20 @@ class Exclusions {
  public:
   explicit Exclusions(Options& options);
 
-  // For each of a graph's nodes, the reason to keep it on the CPU, or empty text.
-  std::vector<std::string> Find(const std::string& graph_key, const std::vector<Node>& nodes);
+  // For each of a graph's nodes, any reason to keep it on the CPU.
+  std::vector<std::optional<Refusal>> Find(const std::string& graph_key,
+                                           const std::vector<Node>& nodes);
   // The same for each node of a partition of this size.
-  std::string OfPartition(size_t size) const;
+  std::optional<Refusal> OfPartition(size_t size) const;
   // If the CPU has no kernel for `node`, ORT offers the parts of its function, which must stay too.
-  void Remember(const std::string& graph_key, const Node& node, const std::string& reason);
+  void Remember(const std::string& graph_key, const Node& node, const Refusal& refusal);
   // Warns, once, of each entry of exclude_nodes that has matched no node.
   void WarnOfUnknownNodes();
 
  private:
   struct Excluded {
     std::string op_type;
-    std::string reason;
+    Refusal refusal;
   };
 
   bool IsNamed(const std::string& name);

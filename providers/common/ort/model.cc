@@ -5,17 +5,17 @@ namespace {
 
 using ValueInfo = const OrtValueInfo*;
 
-bool IsOnnxDomain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+// ONNX's own is empty.
+std::string DomainNamed(std::string name) { return name == "ai.onnx" ? "" : name; }
 
-int OnnxOpset(const OrtGraph* graph) {
+std::map<std::string, int> OpsetsOf(const OrtGraph* graph) {
   const auto count = Get<size_t>(Ort().Graph_GetNumOperatorSets, graph);
   std::vector<const char*> domains(count);
   std::vector<int64_t> versions(count);
   Check(Ort().Graph_GetOperatorSets(graph, domains.data(), versions.data(), count));
-  for (size_t i = 0; i < count; ++i) {
-    if (IsOnnxDomain(domains[i])) return versions[i];
-  }
-  return 0;
+  std::map<std::string, int> opsets;
+  for (size_t i = 0; i < count; ++i) opsets.emplace(DomainNamed(domains[i]), versions[i]);
+  return opsets;
 }
 
 // The type stays undefined for a sequence, a map, or a value that ORT knows nothing about.
@@ -76,8 +76,8 @@ NodeAttribute ReadAttribute(const OrtOpAttr* source) try {
 Model::Model(const OrtGraph* source, const std::vector<ValueInfo>& outputs,
              ModelConstants& constants)
     : handles(NodesOf(source)), constants_(constants) {
-  const int opset = OnnxOpset(source);
-  for (const OrtNode* handle : handles) nodes.push_back(ReadNode(handle, opset));
+  const std::map<std::string, int> opsets = OpsetsOf(source);
+  for (const OrtNode* handle : handles) nodes.push_back(ReadNode(handle, opsets));
   graph.outputs = IdsOf(outputs);
 
   std::vector<bool> read(graph.values.size());
@@ -117,11 +117,11 @@ ValueId Model::IdOf(ValueInfo info) {
   return id;
 }
 
-std::string Model::ObstacleTo(const Node& node) const {
+std::optional<Refusal> Model::ObstacleTo(const Node& node) const {
   for (ValueId id : node.inputs) {
-    if (obstacles_.count(id)) return obstacles_.at(id);
+    if (obstacles_.count(id)) return Refusal(Cause::kInitializer, obstacles_.at(id));
   }
-  return "";
+  return {};
 }
 
 std::vector<ValueId> Model::IdsOf(const std::vector<ValueInfo>& infos) {
@@ -130,14 +130,13 @@ std::vector<ValueId> Model::IdsOf(const std::vector<ValueInfo>& infos) {
   return ids;
 }
 
-Node Model::ReadNode(const OrtNode* handle, int opset) {
+Node Model::ReadNode(const OrtNode* handle, const std::map<std::string, int>& opsets) {
   Node node;
   node.name = Get<const char*>(Ort().Node_GetName, handle);
   node.op_type = Get<const char*>(Ort().Node_GetOperatorType, handle);
-  node.domain = Get<const char*>(Ort().Node_GetDomain, handle);
-  if (IsOnnxDomain(node.domain)) node.domain.clear();
+  node.domain = DomainNamed(Get<const char*>(Ort().Node_GetDomain, handle));
   node.version = Get<int>(Ort().Node_GetSinceVersion, handle);
-  node.opset = opset;
+  node.opset = opsets.count(node.domain) ? opsets.at(node.domain) : 0;
   const char* provider = Get<const char*>(Ort().Node_GetEpName, handle);
   node.taken = provider && *provider;
   node.inputs = IdsOf(InputsOf(handle));

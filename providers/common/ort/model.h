@@ -19,8 +19,8 @@ class Model {
         ModelConstants& constants);
 
   ValueId IdOf(const OrtValueInfo* info);
-  // Why `node` cannot have one of its inputs, or empty text.
-  std::string ObstacleTo(const Node& node) const;
+  // Why `node` cannot have one of its inputs, if it cannot.
+  std::optional<Refusal> ObstacleTo(const Node& node) const;
 
   // It has the values, and no operations yet.
   Graph graph;
@@ -34,7 +34,7 @@ class Model {
 
  private:
   std::vector<ValueId> IdsOf(const std::vector<const OrtValueInfo*>& infos);
-  Node ReadNode(const OrtNode* handle, int opset);
+  Node ReadNode(const OrtNode* handle, const std::map<std::string, int>& opsets);
 
   ModelConstants& constants_;
   std::unordered_map<std::string, ValueId> ids_;

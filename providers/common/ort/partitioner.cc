@@ -7,6 +7,8 @@
 #include <unordered_map>
 
 #include "import/import_node.h"
+#include "ops/definition.h"
+#include "passes/decompose.h"
 #include "passes/host.h"
 
 namespace epforge {
@@ -39,8 +41,11 @@ class Stages {
       stage = std::max(stage, Latest(op.parameters, &Availability::planning));
     }
     for (const Op& op : graph_.ops) {
-      const bool plannable = CanEvaluate(op) && Latest(op.inputs, &Availability::planning) <= stage;
-      values_[op.output] = {stage + 1, stage, plannable ? stage : stage + 1};
+      const bool plannable =
+          Is(op, kPlanned) ||
+          (CanEvaluate(op) && Latest(op.inputs, &Availability::planning) <= stage);
+      for (ValueId id : op.Outputs())
+        values_[id] = {stage + 1, stage, plannable ? stage : stage + 1};
     }
     return stage;
   }
@@ -59,9 +64,11 @@ class Stages {
 };
 
 // Whether no part of the operations could be needed while planning.
-bool OnlyComputes(const std::vector<Op>& ops) {
-  const auto plans = [](const Op& op) { return CanEvaluate(op) || !op.parameters.empty(); };
-  return std::none_of(ops.begin(), ops.end(), plans);
+bool OnlyComputes(const Graph& graph) {
+  const auto varies = [&](ValueId id) { return id != kNoValue && !graph.values[id].constant; };
+  return std::none_of(graph.ops.begin(), graph.ops.end(), [&](const Op& op) {
+    return CanEvaluate(op) || std::any_of(op.parameters.begin(), op.parameters.end(), varies);
+  });
 }
 
 struct Placement {
@@ -93,12 +100,13 @@ void DelayDequantization(const std::vector<Node>& nodes,
 
 bool IsTableLookup(const Node& node, const Graph& graph) {
   constexpr size_t kMinTableBytes = 4 << 20;
-  return node.op_type == "Gather" && graph.values[node.inputs[0]].constant &&
+  return node.domain.empty() && node.op_type == "Gather" && graph.values[node.inputs[0]].constant &&
          graph.BytesOf(node.inputs[0]) >= kMinTableBytes;
 }
 
 Partitioning PartitionNodes(const std::vector<Node>& nodes, Graph graph, const Backend& backend,
-                            const std::vector<std::string>& exclusions, bool lookups_apart) {
+                            const std::vector<std::optional<Refusal>>& exclusions,
+                            bool lookups_apart) {
   Partitioning result;
   Stages stages(graph);
   ShapeArithmetic arithmetic;
@@ -112,17 +120,20 @@ Partitioning PartitionNodes(const std::vector<Node>& nodes, Graph graph, const B
     }
     graph.ops.clear();
     try {
-      if (!exclusions[index].empty()) Refuse(exclusions[index]);
+      if (exclusions[index]) throw *exclusions[index];
       const auto unread = [](ValueId id) { return id == kNoValue; };
       if (std::all_of(node.outputs.begin(), node.outputs.end(), unread)) {
-        Refuse("nothing reads its outputs");
+        Refuse(Cause::kUnused, "nothing reads its outputs");
       }
       ImportNode(node, graph);
+      Decompose(graph, backend);
       for (const Op& op : graph.ops) {
-        if (!arithmetic.Includes(graph, op)) backend.Check(graph, op);
+        if (!arithmetic.Includes(graph, op)) CheckWithParts(graph, op, backend);
       }
-    } catch (const Error& reason) {
-      result.refusals.emplace_back(index, reason.what());
+    } catch (const Error& error) {
+      const auto* refusal = dynamic_cast<const Refusal*>(&error);
+      result.refusals.emplace_back(index,
+                                   refusal ? *refusal : Refusal(Cause::kInvalid, error.what()));
       stages.PlaceOnCpu(node);
       continue;
     }
@@ -131,7 +142,7 @@ Partitioning PartitionNodes(const std::vector<Node>& nodes, Graph graph, const B
       stages.PlaceOnCpu(node);
       continue;
     }
-    placements[index] = {stages.PlaceOnDevice(node), OnlyComputes(graph.ops)};
+    placements[index] = {stages.PlaceOnDevice(node), OnlyComputes(graph)};
   }
   DelayDequantization(nodes, placements);
   for (size_t index = 0; index < nodes.size(); ++index) {

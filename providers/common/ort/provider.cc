@@ -3,8 +3,8 @@
 #include <cctype>
 
 #include "ort/exclusions.h"
+#include "ort/fused_node.h"
 #include "ort/identity.h"
-#include "ort/partition.h"
 #include "ort/partitioner.h"
 #include "ort/report.h"
 
@@ -64,7 +64,7 @@ class Provider : public OrtEp {
           [&] { static_cast<Provider*>(self)->Load(graphs, fused_nodes, count, partitions); });
     };
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** partitions, size_t count) noexcept {
-      for (size_t i = 0; i < count; ++i) delete static_cast<Partition*>(partitions[i]);
+      for (size_t i = 0; i < count; ++i) delete static_cast<FusedNode*>(partitions[i]);
     };
   }
 
@@ -73,9 +73,9 @@ class Provider : public OrtEp {
     ModelConstants constants({graph}, session_options_.get(), SharesMemory());
     const Model model(graph, OutputsOf(graph), constants);
     const std::string key = KeyOf(graph);
-    std::vector<std::string> excluded = exclusions_.Find(key, model.nodes);
+    std::vector<std::optional<Refusal>> excluded = exclusions_.Find(key, model.nodes);
     for (size_t i = 0; i < excluded.size(); ++i) {
-      if (excluded[i].empty()) excluded[i] = model.ObstacleTo(model.nodes[i]);
+      if (!excluded[i]) excluded[i] = model.ObstacleTo(model.nodes[i]);
     }
     // Subgraphs are offered before the graph that holds them.
     if (Get<const OrtNode*>(Ort().Graph_GetParentNode, graph)) {
@@ -86,17 +86,17 @@ class Provider : public OrtEp {
     Partitioning partitioning =
         PartitionNodes(model.nodes, model.graph, *backend_, excluded, SharesMemory());
     for (const std::vector<size_t>& group : partitioning.groups) {
-      const std::string reason = exclusions_.OfPartition(group.size());
-      if (!reason.empty()) {
+      if (const std::optional<Refusal> refusal = exclusions_.OfPartition(group.size())) {
         for (size_t index : group) {
-          partitioning.refusals.emplace_back(index, excluded[index] = reason);
+          excluded[index] = refusal;
+          partitioning.refusals.emplace_back(index, *refusal);
         }
       } else if (!group.empty()) {
         assigns_only_ ? Assign(model, group, support) : Fuse(model, group, support);
       }
     }
     for (size_t i = 0; i < excluded.size(); ++i) {
-      if (!excluded[i].empty()) exclusions_.Remember(key, model.nodes[i], excluded[i]);
+      if (excluded[i]) exclusions_.Remember(key, model.nodes[i], *excluded[i]);
     }
     report_->AddRefusals(key, model.nodes, partitioning.refusals);
     report_->Write();
@@ -132,13 +132,13 @@ class Provider : public OrtEp {
             OrtNodeComputeInfo** results) {
     ModelConstants constants({graphs, graphs + count}, session_options_.get(), SharesMemory(),
                              &weight_numbers_);
-    std::vector<std::unique_ptr<Partition>> partitions;
+    std::vector<std::unique_ptr<FusedNode>> partitions;
     for (size_t i = 0; i < count; ++i) {
       Model model(graphs[i], OutputsOf(fused_nodes[i]), constants);
       std::vector<const Node*> nodes;
       for (const Node& node : model.nodes) nodes.push_back(&node);
       report_->AddPartition(nodes);
-      partitions.push_back(std::make_unique<Partition>(std::move(model), fused_nodes[i], device_,
+      partitions.push_back(std::make_unique<FusedNode>(std::move(model), fused_nodes[i], device_,
                                                        backend_, plan_bytes_, dumps_plans_));
     }
     report_->Write();

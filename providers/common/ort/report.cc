@@ -6,6 +6,7 @@
 
 #include "backend.h"
 #include "import/import_node.h"
+#include "ops/definition.h"
 #include "ort/identity.h"
 
 namespace epforge {
@@ -49,16 +50,31 @@ std::string NodeObject(const Node& node,
   return Object(more);
 }
 
+bool Supports(const ImportedOperator& importer, DataType type) {
+  const Definition& definition = Define(importer.kind);
+  if (definition.Is(kAliases) || definition.Is(kPlanned)) return true;
+  const TypeSet types = SupportedTypes(importer.kind);
+  if (!types.IsEmpty() || !definition.decompose) return types.Has(type);
+  for (size_t i = 0; i < kKindCount; ++i) {
+    const auto part = static_cast<OpKind>(i);
+    // A Cast only surrounds the others, for float16.
+    const bool is_needed = importer.kinds.Has(part) && !Define(part).decompose &&
+                           (part != OpKind::kCast || type == DataType::kFloat16);
+    if (is_needed && !SupportedTypes(part).Has(type)) return false;
+  }
+  return kFloats.Has(type);
+}
+
 }  // namespace
 
 std::string DescribeBuild(const std::string& no_device_reason) {
   std::vector<std::pair<std::string_view, std::string>> operators, opsets;
   for (const ImportedOperator& importer : ImportedOperators()) {
-    const bool has_kernel = importer.kind != OpKind::kReshape && importer.kind != OpKind::kConstant;
-    const TypeSet supported = has_kernel ? SupportedTypes(importer.kind) : kAllTypes;
     std::vector<std::string> types;
-    for (DataType type : kDataTypes) {
-      if (supported.Has(type) && importer.types.Has(type)) types.push_back(Quoted(Name(type)));
+    for (const TypeInfo& info : kTypeTable) {
+      if (importer.types.Has(info.type) && Supports(importer, info.type)) {
+        types.push_back(Quoted(info.name));
+      }
     }
     if (types.empty()) continue;
     operators.emplace_back(importer.op_type, Array(types));
@@ -80,7 +96,7 @@ std::string DescribeBuild(const std::string& no_device_reason) {
 Report::Report(std::optional<std::string> path) : path_(std::move(path)) { Write(); }
 
 void Report::AddRefusals(const std::string& graph_key, const std::vector<Node>& nodes,
-                         const std::vector<std::pair<size_t, std::string>>& refusals) {
+                         const std::vector<std::pair<size_t, Refusal>>& refusals) {
   if (!path_) return;
   std::map<std::string_view, const Node*> makers;
   for (const Node& node : nodes) makers[node.output_name] = &node;
@@ -92,11 +108,12 @@ void Report::AddRefusals(const std::string& graph_key, const std::vector<Node>& 
     // That ORT spelled out one of the model's own functions is no news to its user.
     if (remains ? node->taken : earlier.is_standard) kept.push_back(std::move(earlier));
   }
-  for (const auto& [index, reason] : refusals) {
+  for (const auto& [index, refusal] : refusals) {
     const Node& node = nodes[index];
-    kept.push_back(
-        {node.output_name, node.op_type, node.domain.empty(),
-         NodeObject(node, {{"domain", Quoted(node.domain)}, {"reason", Quoted(reason)}})});
+    kept.push_back({node.output_name, node.op_type, node.domain.empty(),
+                    NodeObject(node, {{"domain", Quoted(node.domain)},
+                                      {"code", Quoted(CodeOf(refusal.cause))},
+                                      {"reason", Quoted(refusal.what())}})});
   }
   refusals_[graph_key] = std::move(kept);
 }

@@ -1,6 +1,7 @@
 // The JSON that the library gives about itself and about a session.
 #pragma once
 
+#include "graph/error.h"
 #include "import/node.h"
 
 namespace epforge {
@@ -14,7 +15,7 @@ class Report {
 
   // ORT offers a graph again after inlining functions, and earlier refusals still stand.
   void AddRefusals(const std::string& graph_key, const std::vector<Node>& nodes,
-                   const std::vector<std::pair<size_t, std::string>>& refusals);
+                   const std::vector<std::pair<size_t, Refusal>>& refusals);
   void AddPartition(const std::vector<const Node*>& nodes);
   void Write() const;
 

@@ -14,12 +14,13 @@ class Matcher {
 
   // MatMul(Softmax(MatMul(queries, keys) [* or / scale] [+ mask]), values)
   std::optional<Op> Match(const Op& mixing) const {
-    if (mixing.kind != OpKind::kMatMul) return {};
+    if (mixing.kind != OpKind::kMatMul || mixing.quantized) return {};
     const Shape& shape = graph_.ShapeOf(mixing.inputs[0]);
     const Op* softmax = Step(Unviewed(mixing.inputs[0]), OpKind::kSoftmax);
     if (!softmax || shape.size() < 3) return {};
     const Shape& rows = graph_.ShapeOf(softmax->output);
-    if (softmax->As<Axis>().axis != rows.size() - 1 || rows.back() != shape.back()) return {};
+    if (softmax->As<Axis>().axis != static_cast<int64_t>(rows.size()) - 1) return {};
+    if (rows.back() != shape.back()) return {};
     const ValueId scores = Unviewed(softmax->inputs[0]);
     if (graph_.ShapeOf(scores) != shape) return {};
 
@@ -45,7 +46,8 @@ class Matcher {
 
  private:
   const Op* Step(ValueId id, OpKind kind) const {
-    return uses_.IsReadOnce(id) ? uses_.Producer(id, kind) : nullptr;
+    const Op* op = uses_.IsReadOnce(id) ? uses_.Producer(id, kind) : nullptr;
+    return op && !op->quantized ? op : nullptr;
   }
 
   // Before opset 13, Softmax works on a view of its input as a matrix.

@@ -44,7 +44,7 @@ std::optional<Epilogue> Clamped(Epilogue epilogue, const Op& activation) {
 bool IsBiasOf(const Graph& graph, const Op& product, ValueId addend) {
   if (product.kind != OpKind::kMatMul || product.inputs.size() != 2) return false;
   const std::optional<Shape>& weight = graph.values[product.inputs[1]].shape;
-  return weight && weight->size() == 2 && IsStatic(*weight) &&
+  return weight && weight->size() == 2 && IsStatic(*weight) && ElementCount(*weight) > 0 &&
          graph.values[addend].shape == Shape{weight->back()};
 }
 
@@ -56,7 +56,7 @@ void FuseEpilogues(Graph& graph, const FusionTest& accepts) {
     if (!fuses || op.quantized || !kFloats.Has(graph.TypeOf(op.output))) continue;
     for (size_t side = 0; side < op.inputs.size(); ++side) {
       const Op* producer = uses.Producer(op.inputs[side]);
-      if (!producer || !uses.IsReadOnce(op.inputs[side])) continue;
+      if (!producer || producer->OutputCount() > 1 || !uses.IsReadOnce(op.inputs[side])) continue;
       std::optional<Op> fused = Join(graph, *producer, op, side);
       if (!fused || !accepts(graph, *fused)) continue;
       // In the place of the last of the two, all its inputs are ready.

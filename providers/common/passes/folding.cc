@@ -3,9 +3,8 @@
 #include "passes/folding.h"
 
 #include <cmath>
-#include <unordered_map>
 
-#include "graph/error.h"
+#include "ops/definition.h"
 #include "passes/uses.h"
 
 namespace epforge {
@@ -17,26 +16,12 @@ QuantizedForm FormOf(const Op& op) {
   return form;
 }
 
-// Zeros in the form that the first input of `op` has.
-ValueId StoredZeros(Graph& graph, const Op& op, const Shape& shape) {
-  const Quantization* quantization = op.QuantizationOf(0);
-  const std::vector<Number> zeros(ElementCount(shape),
-                                  quantization ? quantization->zero_points[0] : 0);
-  return graph.AddConstant(HostTensor::Of(graph.TypeOf(op.inputs[0]), shape, zeros));
-}
-
-// A fused operation, and the value whose producer it is made from.
-struct Match {
-  Op op;
-  ValueId origin;
-};
-
 class Matcher {
  public:
   explicit Matcher(const Graph& graph) : graph_(graph), uses_(graph) {}
 
-  std::optional<Match> Find(const Op& op) const {
-    if (HasWeights(op.kind)) return MatchConstants(op);
+  std::optional<Op> Find(const Op& op) const {
+    if (Is(op, kHasWeights)) return MatchConstants(op);
     if (op.kind == OpKind::kQuantize) return MatchQuantized(op);
     if (op.kind != OpKind::kAdd && op.kind != OpKind::kMul) return {};
     for (size_t side = 0; side < 2; ++side) {
@@ -92,7 +77,7 @@ class Matcher {
     if (!quantization) return false;
     Op resolved = *producer;
     try {
-      resolved.resolve(graph_, resolved);
+      Define(resolved.kind).infer(graph_, resolved);
     } catch (const Error&) {
       return false;  // The plan will report it, with the node's name.
     }
@@ -104,51 +89,47 @@ class Matcher {
     return true;
   }
 
-  std::optional<Match> MatchConstants(Op op) const {
+  std::optional<Op> MatchConstants(Op op) const {
     bool folded = false;
     for (size_t place = 1; place < op.inputs.size(); ++place) folded |= FoldConstant(op, place);
     if (!folded) return {};
-    return Match{op, op.output};
+    return op;
   }
 
-  std::optional<Match> MatchBias(ValueId product, ValueId addend) const {
+  std::optional<Op> MatchBias(ValueId product, ValueId addend) const {
     const Op* producer = SoleProducer(product);
     if (!producer || !graph_.ContentOf(addend) || !IsBiasOf(graph_, *producer, addend)) return {};
     if (producer->quantized && producer->quantized->output) return {};
-    Match match{*producer, product};
-    match.op.inputs.push_back(addend);
+    Op match = *producer;
+    match.inputs.push_back(addend);
     return match;
   }
 
-  std::optional<Match> MatchQuantized(const Op& quantize) const {
-    ValueId origin = quantize.inputs[0];
-    const Op* producer = SoleProducer(origin);
+  std::optional<Op> MatchQuantized(const Op& quantize) const {
+    const Op* producer = SoleProducer(quantize.inputs[0]);
     const auto clamp = producer ? Clamped({}, *producer) : std::nullopt;
-    if (clamp) {
-      origin = producer->inputs[0];
-      producer = SoleProducer(origin);
-    }
-    if (!producer || producer->inputs.empty()) return {};
+    if (clamp) producer = SoleProducer(producer->inputs[0]);
+    if (!producer || producer->OutputCount() > 1) return {};
 
-    Match match{*producer, origin};
-    match.op.epilogue = clamp.value_or(Epilogue{});
+    Op match = *producer;
+    match.epilogue = clamp.value_or(Epilogue{});
     QuantizedForm form = FormOf(*producer);
     form.output = PerTensor(quantize);
     if (!form.output || form.dynamic) return {};
-    const size_t activations = HasWeights(producer->kind) ? 1 : producer->inputs.size();
+    const size_t activations = Is(*producer, kHasWeights) ? 1 : producer->inputs.size();
     for (size_t place = 0; place < activations; ++place) {
       const Op* dequantize = uses_.Producer(producer->inputs[place], OpKind::kDequantize);
       if (!dequantize || !kBytes.Has(graph_.TypeOf(dequantize->inputs[0]))) return {};
       form.inputs[place] = PerTensor(*dequantize);
       if (!form.inputs[place]) return {};
-      match.op.inputs[place] = dequantize->inputs[0];
+      match.inputs[place] = dequantize->inputs[0];
     }
-    match.op.quantized = std::make_shared<QuantizedForm>(std::move(form));
+    match.quantized = std::make_shared<QuantizedForm>(std::move(form));
     return match;
   }
 
   // Cast(MatMulInteger(DynamicQuantizeLinear(x), weight)) * (x's scale * the weight's scale)
-  std::optional<Match> MatchDynamic(ValueId sums, ValueId scales) const {
+  std::optional<Op> MatchDynamic(ValueId sums, ValueId scales) const {
     const Op* cast = SoleProducer(sums);
     if (!cast || cast->kind != OpKind::kCast || graph_.TypeOf(sums) != DataType::kFloat) return {};
     const Op* product = SoleProducer(cast->inputs[0]);
@@ -176,9 +157,9 @@ class Matcher {
     if (shape.size() != 2 || (count != 1 && count != shape[1])) return {};
     quantization->axis = 1;
 
-    Match match{*product, product->output};
-    match.op.Become(OpKind::kMatMul, {x, weight});
-    match.op.quantized = std::make_shared<QuantizedForm>(
+    Op match = *product;
+    match.Become(OpKind::kMatMul, {x, weight});
+    match.quantized = std::make_shared<QuantizedForm>(
         QuantizedForm{{std::nullopt, std::move(quantization)}, std::nullopt, true});
     return match;
   }
@@ -189,43 +170,13 @@ class Matcher {
 
 }  // namespace
 
-Folding::Folding(Graph& graph, const FusionTest& accepts) {
+void Fold(Graph& graph, const FusionTest& accepts) {
   const Matcher matcher(graph);
-  const Uses uses(graph);
-  // For each rewritten operation's output, where its work came from.
-  std::unordered_map<ValueId, Op> sources;
   for (Op& op : graph.ops) {
-    std::optional<Match> match = matcher.Find(op);
-    if (!match) continue;
-    match->op.output = op.output;
-    if (!accepts(graph, match->op)) continue;
-    const auto earlier = sources.find(match->origin);
-    sources[op.output] = earlier == sources.end() ? *uses.Producer(match->origin) : earlier->second;
-    op = std::move(match->op);
-  }
-  RemoveUnusedOps(graph);
-  for (const Op& op : graph.ops) {
-    if (sources.count(op.output)) folds_.push_back({sources.at(op.output), op});
-  }
-}
-
-void Folding::Apply(Graph& graph) const {
-  const Uses uses(graph);
-  for (const Fold& fold : folds_) {
-    const Op* source = uses.Producer(fold.source.output, fold.source.kind);
-    const Op* last = uses.Producer(fold.result.output);
-    // With these shapes it may have become a view, or have nothing to do.
-    if (!source || !last) continue;
-    std::vector<ValueId> inputs = fold.source.inputs;
-    Op result = fold.result;
-    // Zeros have taken the place of a convolution's empty image.
-    if (HasWeights(source->kind) && source->inputs[0] != inputs[0]) {
-      inputs[0] = source->inputs[0];
-      result.inputs[0] = StoredZeros(graph, result, graph.ShapeOf(inputs[0]));
-    }
-    if (source->inputs != inputs) continue;
-    result.attributes = source->attributes;
-    graph.ops[last - graph.ops.data()] = std::move(result);
+    std::optional<Op> fused = op.on_host ? std::nullopt : matcher.Find(op);
+    if (!fused) continue;
+    fused->output = op.output;
+    if (accepts(graph, *fused)) op = std::move(*fused);
   }
   RemoveUnusedOps(graph);
 }

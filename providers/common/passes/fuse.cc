@@ -20,6 +20,7 @@ class Matcher {
   // The fused form of `op`, if it ends a pattern.
   std::optional<Op> Match(const Op& op) const {
     if (op.kind != OpKind::kAdd && op.kind != OpKind::kMul && op.kind != OpKind::kDiv) return {};
+    if (op.quantized) return {};
     Op fused = op;
     const ValueId a = op.inputs[0];
     const ValueId b = op.inputs[1];
@@ -40,7 +41,10 @@ class Matcher {
   }
 
  private:
-  const Op* Producer(ValueId id, OpKind kind) const { return uses_.Producer(id, kind); }
+  const Op* Producer(ValueId id, OpKind kind) const {
+    const Op* op = uses_.Producer(id, kind);
+    return op && !op->quantized ? op : nullptr;
+  }
 
   ValueId Operand(ValueId id, OpKind kind) const {
     const Op* op = Producer(id, kind);
@@ -77,7 +81,7 @@ class Matcher {
   }
 
   // The first axis of a mean over the last axes that keeps them.
-  std::optional<size_t> TrailingMeanAxis(ValueId id) const {
+  std::optional<int64_t> TrailingMeanAxis(ValueId id) const {
     const Op* mean = Producer(id, OpKind::kReduceMean);
     if (!mean) return {};
     const Shape& axes = mean->As<Axes>().axes;
@@ -87,7 +91,7 @@ class Matcher {
   }
 
   // The x of `id = x - mean(x)`.
-  ValueId Centered(ValueId id, size_t axis) const {
+  ValueId Centered(ValueId id, int64_t axis) const {
     const Op* difference = Producer(id, OpKind::kSub);
     if (!difference || TrailingMeanAxis(difference->inputs[1]) != axis) return kNoValue;
     const ValueId x = difference->inputs[0];
@@ -99,7 +103,7 @@ class Matcher {
     for (size_t side = 0; sum && side < 2; ++side) {
       const ValueId variance = sum->inputs[side];
       const std::optional<Number> epsilon = graph_.ScalarOf(sum->inputs[1 - side]);
-      const std::optional<size_t> axis = TrailingMeanAxis(variance);
+      const std::optional<int64_t> axis = TrailingMeanAxis(variance);
       if (!epsilon || !axis) continue;
       const ValueId x = Centered(centered, *axis);
       const ValueId squared = Squared(Operand(variance, OpKind::kReduceMean));

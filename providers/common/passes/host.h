@@ -5,10 +5,6 @@
 
 namespace epforge {
 
-bool CanEvaluate(const Op& op);
-// `op` is resolved, and the host knows its inputs.
-HostTensor Evaluate(const Graph& graph, const Op& op);
-
 // Follows which values derive from shapes alone. It is shown each operation in order.
 class ShapeArithmetic {
  public:

@@ -3,21 +3,16 @@
 
 #include "passes/layout.h"
 
+#include <algorithm>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
 
-#include "passes/specialize.h"
+#include "ops/emitter.h"
 #include "passes/uses.h"
 
 namespace epforge {
 namespace {
-
-Shape Permuted(const Shape& entries, const Shape& order) {
-  Shape result;
-  for (int64_t axis : order) result.push_back(entries[axis]);
-  return result;
-}
 
 Shape ChannelsLastOrder(size_t rank) {
   Shape order(rank);
@@ -53,7 +48,7 @@ class Converter {
     Shape shape = graph_.ShapeOf(output);
     const size_t rank = shape.size();
     MoveChannelsLast(shape);
-    op.output = graph_.AddValue({graph_.TypeOf(output), shape, false, nullptr});
+    op.output = NewValue(output, shape);
     graph_.ops.push_back(op);
     twins_[output] = {op.output, true};
     Transpose(op.output, ChannelsFirstOrder(rank), output);
@@ -80,7 +75,10 @@ class Converter {
     op.Become(kind, {input}, std::move(attributes));
     op.output = output;
     op.node = node_;
-    if (kind == OpKind::kTranspose) Simplify(graph_, op);
+    if (Definition::Simplify* const simplify = Define(kind).simplify) {
+      Emitter emitter(graph_, graph_.ops, op, /*knows_shapes=*/true);
+      simplify(emitter, op);
+    }
     graph_.ops.push_back(std::move(op));
   }
 
@@ -110,62 +108,26 @@ class Converter {
   }
 
   ValueId NewValue(ValueId like, const Shape& shape) {
-    return graph_.AddValue({graph_.TypeOf(like), shape, false, nullptr});
+    return graph_.AddValue(graph_.TypeOf(like), shape);
   }
 
   // Gives `op` channels-last inputs and attributes, or leaves it as it is.
   bool Convert(Op& op) {
+    const Definition& definition = Define(op.kind);
+    const Layout layout = definition.layout;
+    if (layout == Layout::kFixed || op.OutputCount() > 1) return false;
     const size_t rank = graph_.ShapeOf(op.output).size();
+    const bool moves_all = layout == Layout::kAllInputs || layout == Layout::kBroadcast;
+    const auto moved = op.inputs.begin() + (moves_all ? op.inputs.size() : 1);
     const auto native = [&](ValueId id) { return IsNative(id, rank); };
-    if (IsElementwise(op.kind) || op.kind == OpKind::kConcat) {
-      if (std::none_of(op.inputs.begin(), op.inputs.end(), native)) return false;
-      if (op.kind == OpKind::kConcat) MoveAxis(op.As<Axis>().axis, rank);
-      for (ValueId& id : op.inputs) {
-        if (op.kind == OpKind::kConcat || graph_.CountOf(id) != 1) id = TwinOf(id, rank);
-      }
-      return true;
-    }
-    if (auto* window = std::get_if<Window>(&op.attributes)) {
-      window->channels_last = true;
-    } else if (!native(op.inputs[0]) || !ConvertAttributes(op, rank)) {
+    if (layout != Layout::kImage && std::none_of(op.inputs.begin(), moved, native)) return false;
+    if (definition.reorder && !definition.reorder(graph_, op, ChannelsLastOrder(rank)))
       return false;
-    }
-    op.inputs[0] = TwinOf(op.inputs[0], rank);
-    if (op.epilogue.residual) op.inputs.back() = TwinOf(op.inputs.back(), rank);
-    return true;
-  }
 
-  static void MoveAxis(size_t& axis, size_t rank) { axis = ChannelsFirstOrder(rank)[axis]; }
-
-  // The output has the rank of the first input.
-  bool ConvertAttributes(Op& op, size_t rank) const {
-    switch (op.kind) {
-      case OpKind::kReshape:
-        return graph_.ShapeOf(op.inputs[0]) == graph_.ShapeOf(op.output);
-      case OpKind::kExpand:
-        return true;
-      case OpKind::kBatchNorm:
-        MoveAxis(op.As<Normalization>().axis, rank);
-        return true;
-      case OpKind::kSlice:
-        MoveChannelsLast(op.As<SliceRange>().starts);
-        MoveChannelsLast(op.As<SliceRange>().steps);
-        return true;
-      case OpKind::kPad:
-        MoveChannelsLast(op.As<Padding>().begin);
-        MoveChannelsLast(op.As<Padding>().end);
-        return true;
-      default:
-        break;
+    for (auto id = op.inputs.begin(); id != moved; ++id) {
+      if (layout != Layout::kBroadcast || graph_.CountOf(*id) != 1) *id = TwinOf(*id, rank);
     }
-    if (auto* single = std::get_if<Axis>(&op.attributes)) {
-      MoveAxis(single->axis, rank);
-      return true;
-    }
-    auto* several = std::get_if<Axes>(&op.attributes);
-    if (!several) return false;
-    several->axes = Permuted(ChannelsFirstOrder(rank), several->axes);
-    std::sort(several->axes.begin(), several->axes.end());
+    if (op.epilogue.residual && !moves_all) op.inputs.back() = TwinOf(op.inputs.back(), rank);
     return true;
   }
 

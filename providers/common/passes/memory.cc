@@ -4,6 +4,8 @@
 #include <map>
 #include <numeric>
 
+#include "ops/definition.h"
+
 namespace epforge {
 namespace {
 
@@ -25,13 +27,13 @@ size_t FindGap(const std::map<size_t, size_t>& live, size_t bytes) {
 
 }  // namespace
 
-MemoryLayout PlanMemory(const Graph& graph) {
+MemoryLayout PlanMemory(const Graph& graph, const MemoryRules& rules) {
   MemoryLayout layout;
   layout.owner.resize(graph.values.size());
   std::iota(layout.owner.begin(), layout.owner.end(), 0);
   std::vector<const Op*> last_reader(graph.values.size());
   for (const Op& op : graph.ops) {
-    if (op.kind == OpKind::kReshape) layout.owner[op.output] = layout.owner[op.inputs[0]];
+    if (Is(op, kAliases)) layout.owner[op.output] = layout.owner[op.inputs[0]];
     for (ValueId id : op.inputs) last_reader[layout.owner[id]] = &op;
   }
   std::vector<bool> leaves(graph.values.size());
@@ -40,18 +42,23 @@ MemoryLayout PlanMemory(const Graph& graph) {
   std::map<size_t, size_t> live;
   std::vector<std::optional<size_t>> offsets(graph.values.size());
   for (const Op& op : graph.ops) {
-    if (op.kind != OpKind::kReshape && !leaves[op.output]) {
-      const size_t bytes = Footprint(graph.BytesOf(op.output));
+    const size_t outputs = Is(op, kAliases) ? 0 : op.OutputCount();
+    for (size_t i = 0; i < outputs; ++i) {
+      const ValueId id = op.Output(i);
+      const size_t bytes = rules.Footprint(graph.BytesOf(id));
+      if (leaves[id] || bytes == 0) continue;
       const size_t offset = FindGap(live, bytes);
       live.emplace(offset, bytes);
-      offsets[op.output] = offset;
-      layout.offsets.emplace_back(op.output, offset);
+      offsets[id] = offset;
+      layout.offsets.emplace_back(id, offset);
       layout.arena_bytes = std::max(layout.arena_bytes, offset + bytes);
     }
-    for (ValueId id : op.inputs) {
-      const ValueId owner = layout.owner[id];
-      if (last_reader[owner] == &op && offsets[owner]) live.erase(*offsets[owner]);
-    }
+    const auto release = [&](ValueId owner, const Op* reader) {
+      if (last_reader[owner] == reader && offsets[owner]) live.erase(*offsets[owner]);
+    };
+    for (ValueId id : op.inputs) release(layout.owner[id], &op);
+    // A kernel writes all its outputs, also those that nothing reads.
+    for (size_t i = 0; i < outputs; ++i) release(op.Output(i), nullptr);
   }
   return layout;
 }

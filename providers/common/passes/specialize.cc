@@ -1,27 +1,70 @@
 #include "passes/specialize.h"
 
-#include "passes/host.h"
+#include <utility>
+
+#include "ops/emitter.h"
 #include "passes/uses.h"
 
 namespace epforge {
 namespace {
 
-void Resolve(Graph& graph, Op& op) {
-  Shape shape = op.resolve(graph, op);
-  ElementCount(shape);  // Refuses a shape that no tensor can have.
-  graph.values[op.output].shape = std::move(shape);
-  if (op.on_host) graph.values[op.output].host = std::make_shared<HostTensor>(Evaluate(graph, op));
-  op.resolve = nullptr;
+bool HasWork(const Graph& graph, const Op& op) {
+  for (size_t i = 0; i < op.OutputCount(); ++i) {
+    if (graph.CountOf(op.Output(i)) > 0) return true;
+  }
+  return false;
+}
+
+// `op` has its shapes.
+void Settle(Graph& graph, Op op, const Backend& backend) {
+  const Definition& definition = Define(op.kind);
+  const bool has_parts = definition.decompose && definition.outline;
+  if (!HasWork(graph, op)) {
+    Evaluate(graph, op);
+  } else if (has_parts && (op.on_host || !backend.Accepts(graph, op))) {
+    for (Op& part : PartsOf(graph, op, definition.decompose, /*knows_shapes=*/true)) {
+      Settle(graph, std::move(part), backend);
+    }
+  } else if (op.on_host) {
+    Evaluate(graph, op);
+  } else {
+    graph.ops.push_back(std::move(op));
+  }
+}
+
+void SimplifyInto(Graph& graph, Op op) {
+  if (Definition::Simplify* const simplify = Define(op.kind).simplify) {
+    Emitter emitter(graph, graph.ops, op, /*knows_shapes=*/true);
+    simplify(emitter, op);
+  }
+  if (graph.CountOf(op.inputs[0]) == 0) {
+    Fail("its input of shape ", graph.ShapeOf(op.inputs[0]), " is empty");
+  }
+  graph.ops.push_back(std::move(op));
 }
 
 }  // namespace
 
 void Specialize(Graph& graph, const Backend& backend) {
-  for (Op& op : graph.ops) Naming(op.node, [&] { Resolve(graph, op); });
-  RemoveOps(graph, [&](const Op& op) { return op.on_host || graph.CountOf(op.output) == 0; });
+  Resolve(graph, backend);
   Fuse(graph, backend);
   FuseAttention(graph, backend);
-  for (Op& op : graph.ops) Naming(op.node, [&] { Simplify(graph, op); });
+  Simplify(graph);
+}
+
+void Resolve(Graph& graph, const Backend& backend) {
+  for (Op& op : std::exchange(graph.ops, {})) {
+    Naming(std::string(op.node), [&] {
+      InferShapes(graph, op);
+      Settle(graph, std::move(op), backend);
+    });
+  }
+}
+
+void Simplify(Graph& graph) {
+  for (Op& op : std::exchange(graph.ops, {})) {
+    Naming(std::string(op.node), [&] { SimplifyInto(graph, std::move(op)); });
+  }
   RemoveUnusedOps(graph);
 }
 

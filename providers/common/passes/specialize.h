@@ -9,13 +9,17 @@ namespace epforge {
 // is left with every shape known, and with only those operations that have work to do.
 void Specialize(Graph& graph, const Backend& backend);
 
+// These are its steps, in their order.
+
+// Infers the shapes, evaluates shape arithmetic, and decomposes the kinds whose parts depend on
+// shapes. An operation whose results are empty goes.
+void Resolve(Graph& graph, const Backend& backend);
 // Replaces the spelled-out forms of LayerNorm, GELU and SiLU, where the backend has the whole.
 void Fuse(Graph& graph, const Backend& backend);
 // The same for scaled dot-product attention.
 void FuseAttention(Graph& graph, const Backend& backend);
-
-// Spares backends the corner cases: an operation that moves nothing becomes a view, no operand is
-// empty, and Gather's indices, where the host knows them, are in range and not negative.
-void Simplify(Graph& graph, Op& op);
+// Spares backends the corner cases, by each kind's rule: an operation that moves nothing becomes a
+// view, no operand is empty, and indices that the host knows are in range and not negative.
+void Simplify(Graph& graph);
 
 }  // namespace epforge

@@ -13,11 +13,11 @@ class Uses {
  public:
   explicit Uses(const Graph& graph);
 
-  // Null for `kNoValue`, an input or a constant.
+  // Null for `kNoValue`, an input, a constant or a result of shape arithmetic.
   const Op* Producer(ValueId id) const { return id == kNoValue ? nullptr : producers_[id]; }
   // Also null for a producer of another kind.
   const Op* Producer(ValueId id, OpKind kind) const;
-  // Leaving the graph counts as being read.
+  // Leaving the graph counts as being read, and being measured does not.
   bool IsReadOnce(ValueId id) const { return readers_[id] == 1; }
 
  private:

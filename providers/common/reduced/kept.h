@@ -2,8 +2,9 @@
 #pragma once
 
 #include <array>
+#include <string_view>
 
-#include "reduced/needs.h"
+#include "graph/kinds.h"
 
 namespace epforge {
 
@@ -29,14 +30,27 @@ constexpr uint64_t KeptOpsets(std::string_view op_type) {
   return kKeepsAllOperators ? ~uint64_t{0} : 0;
 }
 
+// Passes may put the first three into any plan, without asking the backend.
+inline constexpr KindSet kAlwaysKept{OpKind::kExpand, OpKind::kReshape, OpKind::kTranspose,
+                                     OpKind::kShape};
+
 inline constexpr KindSet kKeptKinds = [] {
-  KindSet kinds = kKeepsAllOperators ? KindSet::All() : kAlwaysNeeded;
-  for (const KeptOperator& kept : kKeptOperators) kinds = {kinds, NeedsOf(kept.op_type)};
+  struct Emitted {
+    std::string_view op_type;
+    OpKind kind;
+  };
+  const std::initializer_list<Emitted> rows{
+#include "epforge_emits.inc"
+  };
+  KindSet kinds = kKeepsAllOperators ? KindSet::All() : kAlwaysKept;
+  for (const Emitted& row : rows) {
+    if (KeptOpsets(row.op_type)) kinds = {kinds, row.kind};
+  }
   return kinds;
 }();
 
-// Null for the kernel of an operation that no kept operator needs. With a constant `kind`, nothing
-// then refers to `function`, and the compiler drops it.
+// Null for a kind that no kept operator needs. With a constant `kind`, nothing then refers to
+// `function`, and the compiler drops it.
 template <class Function>
 [[gnu::always_inline]] constexpr Function* IfKept(OpKind kind, Function* function) {
   return kKeptKinds.Has(kind) ? function : nullptr;

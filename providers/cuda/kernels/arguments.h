@@ -61,40 +61,40 @@ struct Unary {
   Function function;
   // Clip's bounds, or the coefficients alpha and scale.
   Scalar first, second;
-  const void* x;
-  void* y;
+  const void* x = nullptr;
+  void* y = nullptr;
 };
 
 struct Binary {
   Walk<2> walk;
   Function function;
-  const void *a, *b;
-  void* y;
+  const void *a = nullptr, *b = nullptr;
+  void* y = nullptr;
 };
 
 struct Where {
   Walk<3> walk;
-  const void *condition, *a, *b;
-  void* y;
+  const void *condition = nullptr, *a = nullptr, *b = nullptr;
+  void* y = nullptr;
 };
 
 struct Cast {
   int64_t count;
   Element to;
-  const void* x;
-  void* y;
+  const void* x = nullptr;
+  void* y = nullptr;
 };
 
 struct Copy {
   Walk<2> walk;
-  const void* x;
-  void* y;
+  const void* x = nullptr;
+  void* y = nullptr;
 };
 
 struct Fill {
   int64_t count;
   uint64_t bits;
-  void* y;
+  void* y = nullptr;
 };
 
 // The input is [outer, extent, inner], and the output [outer, picks, inner].
@@ -103,8 +103,8 @@ struct Gather {
   int64_t extent;
   Divisor picks, inner;
   bool wide_indices;
-  const void *x, *indices;
-  void* y;
+  const void *x = nullptr, *indices = nullptr;
+  void* y = nullptr;
 };
 
 // A tensor as rows, each of which is reduced by one block or by one thread.
@@ -116,31 +116,31 @@ struct Rows {
 struct Reduce {
   Rows rows;
   Function function;
-  const void* x;
-  void* y;
+  const void* x = nullptr;
+  void* y = nullptr;
 };
 
 struct Softmax {
   Rows rows;
   Function function;
-  const void* x;
-  void* y;
+  const void* x = nullptr;
+  void* y = nullptr;
 };
 
 // The rows are contiguous. `scale` and `bias` may be null.
 struct LayerNorm {
   Rows rows;
   float epsilon;
-  const void *x, *scale, *bias;
-  void* y;
+  const void *x = nullptr, *scale = nullptr, *bias = nullptr;
+  void* y = nullptr;
 };
 
 struct BatchNorm {
   int64_t count;
   Divisor channels, inner;
   float epsilon;
-  const void *x, *scale, *bias, *mean, *variance;
-  void* y;
+  const void *x = nullptr, *scale = nullptr, *bias = nullptr, *mean = nullptr, *variance = nullptr;
+  void* y = nullptr;
 };
 
 // Makes a channels-last result `clamp(y + bias + residual)`. The two addends may be null.
@@ -148,8 +148,8 @@ struct Finish {
   int64_t count;
   Divisor channels;
   float low, high;
-  const void *bias, *residual;
-  void* y;
+  const void *bias = nullptr, *residual = nullptr;
+  void* y = nullptr;
 };
 
 // Where a batch of matrices has its elements.
@@ -163,8 +163,8 @@ struct Multiply {
   int64_t depth;
   MatrixSteps a_steps, b_steps;
   float alpha, beta;
-  const void *a, *b, *addend;
-  Finish finish;
+  const void *a = nullptr, *b = nullptr, *addend = nullptr;
+  Finish finish = {};
 };
 
 struct SlidingAxis {
@@ -178,8 +178,8 @@ struct Convolve {
   Function function;
   int64_t input_channels, inputs_per_group;
   Divisor outputs_per_group;
-  const void *x, *weight;
-  Finish finish;
+  const void *x = nullptr, *weight = nullptr;
+  Finish finish = {};
 };
 
 struct Pooling {
@@ -188,8 +188,8 @@ struct Pooling {
   bool count_pads;
   int64_t count;
   Divisor channels;
-  const void* x;
-  void* y;
+  const void* x = nullptr;
+  void* y = nullptr;
 };
 
 }  // namespace epforge::cuda

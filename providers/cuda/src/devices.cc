@@ -2,6 +2,7 @@
 
 #include "device/device_backend.h"
 #include "device/process.h"
+#include "ops/filters.h"
 #include "ops/launcher.h"
 #include "passes/epilogue.h"
 #include "passes/layout.h"
@@ -10,26 +11,30 @@ namespace epforge {
 namespace cuda {
 namespace {
 
-bool IsConvolution(const Op& op) {
-  return op.kind == OpKind::kConv || op.kind == OpKind::kConvTranspose;
-}
-
 class CudaKernels final : public Kernels {
  public:
   CudaKernels(std::shared_ptr<Gpu> gpu, bool tf32) : gpu_(std::move(gpu)), tf32_(tf32) {}
 
+  MemoryRules Rules() const override { return kMemoryRules; }
+
   void Check(const Graph& graph, const Op& op) const override {
     KernelTable<Kernel>::Require(graph, op);
     const auto* window = std::get_if<Window>(&op.attributes);
-    if (window && window->kernel.size() > kSpatialAxes) Refuse("it has over three spatial axes");
+    if (window && window->kernel.size() > kSpatialAxes) {
+      Refuse(Cause::kShape, "it has over three spatial axes");
+    }
   }
 
-  bool TakesWeightChannelsLast(const Op& op) const override { return IsConvolution(op); }
+  std::optional<Packing> PackingOf(const Graph& graph, const Op& op) const override {
+    return PackingOfFilters(graph, op);
+  }
+
+  int64_t Pack(const Graph& graph, const Op& op, const Keep& keep) override {
+    return PackFilters(graph, op, keep);
+  }
 
   void Rewrite(Graph& graph) const override {
-    FuseEpilogues(graph, [](const Graph&, const Op& op) {
-      return IsConvolution(op) || op.kind == OpKind::kMatMul || op.kind == OpKind::kGemm;
-    });
+    FuseEpilogues(graph, [](const Graph&, const Op& op) { return Is(op, kHasWeights); });
     ToChannelsLast(graph);
   }
 

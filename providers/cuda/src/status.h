@@ -28,4 +28,11 @@ auto CreateOwned(std::string_view call, Create create, Status (*destroy)(Object*
   return std::unique_ptr<Object, Status (*)(Object*)>(object, destroy);
 }
 
+// The same for one that the commands of a prepared kernel share.
+template <class Status, class Object, class Create, class... Arguments>
+std::shared_ptr<Object> CreateShared(std::string_view call, Create create,
+                                     Status (*destroy)(Object*), Arguments... arguments) {
+  return CreateOwned(call, create, destroy, arguments...);
+}
+
 }  // namespace epforge::cuda

@@ -1,5 +1,6 @@
 #include "stream.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "device/process.h"
@@ -27,6 +28,48 @@ class GraphCapture final : public Capture {
  private:
   const CudaStream& stream_;
   CUgraphExec executable_ = nullptr;
+};
+
+// The arguments of a kernel, or the descriptors of a library's call.
+constexpr size_t kBytesPerCommand = 2048;
+
+class CudaKernel final : public PreparedKernel {
+ public:
+  CudaKernel(const Operation& operation, CudaStream& stream)
+      : operation_(operation), stream_(stream) {
+    PrepareFrom(0);
+  }
+
+  // Some calls show only when they are made that the library lacks their kernel. No input is
+  // overwritten, so the next candidate can start again.
+  void Run(const Step& step) override {
+    while (!Launch(step)) PrepareFrom(candidate_ + 1);
+  }
+
+  size_t HeldBytes() const override { return program_.commands.size() * kBytesPerCommand; }
+
+ private:
+  void PrepareFrom(int candidate) {
+    Launcher launcher(operation_, stream_, candidate);
+    try {
+      KernelRegistration::Of(launcher.op.kind).launch(launcher);
+    } catch (const Unsuitable&) {
+      return PrepareFrom(candidate + 1);
+    }
+    candidate_ = candidate;
+    program_ = std::move(launcher.program);
+  }
+
+  bool Launch(const Step& step) const {
+    const Addresses addresses{step, step.scratch.Take(program_.temporary_bytes)};
+    return std::all_of(program_.commands.begin(), program_.commands.end(),
+                       [&](const Command& command) { return command(addresses); });
+  }
+
+  const Operation& operation_;
+  CudaStream& stream_;
+  int candidate_ = 0;
+  Program program_;
 };
 
 }  // namespace
@@ -60,9 +103,8 @@ cublasLtHandle_t CudaStream::cublas() {
   return cublas_ = created.release();
 }
 
-void CudaStream::Launch(const Step& step) {
-  Launcher launcher(step, *this);
-  KernelTable<Kernel>::Find(step.op.kind)->launch(launcher);
+std::unique_ptr<PreparedKernel> CudaStream::Prepare(const Operation& operation) {
+  return std::make_unique<CudaKernel>(operation, *this);
 }
 
 bool CudaStream::QueueCopy(void* to, const void* from, size_t bytes) {

@@ -10,7 +10,7 @@ class CudaStream final : public Stream {
   CudaStream(std::shared_ptr<Gpu> gpu, bool tf32);
   ~CudaStream() override;
 
-  void Launch(const Step& step) override;
+  std::unique_ptr<PreparedKernel> Prepare(const Operation& operation) override;
   bool QueueCopy(void* to, const void* from, size_t bytes) override;
   void Synchronize() override;
   std::unique_ptr<Capture> Record(const std::function<void()>& launches) override;

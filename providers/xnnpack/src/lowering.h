@@ -1,11 +1,11 @@
-// What a kernel makes of an operation: nodes of a subgraph, or a step of its own.
+// What a kernel makes of an operation: a subgraph, or a loop of its own.
 #pragma once
 
 #include "subgraph.h"
 
 namespace epforge::xnnpack {
 
-// What a step has while it runs.
+// What a loop has while it runs.
 struct Frame {
   const std::vector<void*>& addresses;
   Threads& threads;
@@ -27,7 +27,7 @@ struct Lowering {
   const Layer* layer;
   size_t threads;
 
-  // The kernel sets one of these two. Many threads may call it at once.
+  // The kernel sets one of these two.
   std::function<void(Subgraph&)> define = {};
   std::function<void(const Frame&)> run = {};
   size_t scratch_bytes = 0;

@@ -2,8 +2,10 @@
 
 #include <cpuinfo.h>
 
+#include <mutex>
+
 #include "kernels/registry.h"
-#include "partition.h"
+#include "session.h"
 #include "x86/microkernels.h"
 
 namespace epforge {
@@ -11,26 +13,6 @@ namespace xnnpack {
 namespace {
 
 constexpr uint64_t kMaxPrivateThreads = 1024;
-// Each run has an arena of its own, and more runs than cores gain nothing.
-constexpr size_t kMinRunsAtOnce = 4;
-
-class XnnpackBackend final : public Backend {
- public:
-  explicit XnnpackBackend(std::shared_ptr<Session> session) : session_(std::move(session)) {}
-
-  void Check(const Graph& graph, const Op& op) const override {
-    if (op.kind == OpKind::kReshape) return;
-    const Kernel& kernel = KernelRegistration::Require(graph, op);
-    if (kernel.check) kernel.check(graph, op);
-  }
-
-  std::unique_ptr<Weights> Load(const Graph& graph) override {
-    return LoadPartition(session_, graph);
-  }
-
- private:
-  const std::shared_ptr<Session> session_;
-};
 
 class Processor final : public Device {
  public:
@@ -48,18 +30,11 @@ class Processor final : public Device {
            "'. Give at most ", kMaxPrivateThreads, ", or 0 for the session's own threads.");
     }
     const bool winograd = options.TakeFlag("winograd", true);
-    return std::make_unique<XnnpackBackend>(std::make_shared<Session>(threads, winograd));
+    return CreateSession(threads, winograd);
   }
 };
 
 }  // namespace
-
-Session::Session(size_t private_threads, bool allows_winograd)
-    : winograd(allows_winograd),
-      pool(private_threads ? std::make_unique<PrivatePool>(private_threads) : nullptr),
-      threads(private_threads ? private_threads : CoreCount()),
-      arenas(std::max(CoreCount(), kMinRunsAtOnce)),
-      weights(allows_winograd) {}
 
 }  // namespace xnnpack
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "layers/winograd.h"
-#include "passes/folding.h"
+#include "ops/definition.h"
 #include "passes/uses.h"
 
 namespace epforge::xnnpack {
@@ -21,7 +21,7 @@ class Signer {
     if (op.quantized && op.quantized->output) {
       QuantizedForm form = *op.quantized;
       for (size_t i = 0; i < op.inputs.size(); ++i) {
-        if (!IsUnsigned(op.inputs[i])) continue;
+        if (op.packed.Has(i) || !IsUnsigned(op.inputs[i])) continue;
         op.inputs[i] = TwinOf(op.inputs[i], op.node);
         form.inputs[i]->zero_points[0] -= 128;
       }
@@ -51,7 +51,7 @@ class Signer {
   }
 
   ValueId NewTwin(ValueId id) {
-    return twins_[id] = graph_.AddValue({DataType::kInt8, graph_.ShapeOf(id), false, nullptr});
+    return twins_[id] = graph_.AddValue(DataType::kInt8, graph_.ShapeOf(id));
   }
 
   ValueId TwinOf(ValueId id, const std::string& node) {
@@ -79,10 +79,16 @@ bool CanFold(const Graph& graph, const Op& op, bool winograd) {
   const Element output = Element::OfOutput(graph, op);
   const bool on_integers = op.quantized && op.quantized->output;
   if (on_integers && !output.HasRoomWithin(op.epilogue)) return false;
-  if (HasWeights(op.kind)) {
+  if (Is(op, kHasWeights)) {
     return IsLayer(graph, op) && !(on_integers && winograd && PrefersWinogradToIntegers(graph, op));
   }
   const auto input = [&](size_t index) { return Element::OfInput(graph, op, index); };
+  if (Is(op, kSelects)) {
+    for (size_t i = 0; i < op.inputs.size(); ++i) {
+      if (input(i).scale != output.scale || input(i).zero_point != output.zero_point) return false;
+    }
+    return !output.Binding(op.epilogue).Clamps();
+  }
   switch (op.kind) {
     // The limits are those of XNNPACK's fixed-point multipliers.
     case OpKind::kAdd:
@@ -91,17 +97,6 @@ bool CanFold(const Graph& graph, const Op& op, bool winograd) {
              Within(input(1).scale / output.scale, 0x1p-10f);
     case OpKind::kMul:
       return Within(input(0).scale * input(1).scale / output.scale, 0x1p-16f);
-    // These only select elements.
-    case OpKind::kConcat:
-    case OpKind::kMaxPool:
-    case OpKind::kReshape:
-    case OpKind::kSlice:
-    case OpKind::kTranspose:
-      for (size_t i = 0; i < op.inputs.size(); ++i) {
-        if (input(i).scale != output.scale || input(i).zero_point != output.zero_point)
-          return false;
-      }
-      return !output.Binding(op.epilogue).Clamps();
     default:
       return false;
   }

@@ -5,7 +5,7 @@
 
 namespace epforge::xnnpack {
 
-// The test for `Folding`.
+// The test for `Fold`.
 bool CanFold(const Graph& graph, const Op& op, bool winograd);
 
 // XNNPACK has per-channel weights only for int8 activations. So in a specialised graph, uint8

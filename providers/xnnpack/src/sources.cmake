@@ -1,14 +1,13 @@
 epforge_add_provider(xnnpack SOURCES
   src/bytes.cc
   src/loops.cc
-  src/partition.cc
-  src/placement.cc
-  src/plan.cc
   src/private_pool.cc
   src/provider.cc
   src/quantized.cc
-  src/shared_weights.cc
+  src/session.cc
+  src/sharing.cc
   src/sliding.cc
+  src/stream.cc
   src/subgraph.cc
   src/threads.cc
   src/tiling.cc

@@ -65,8 +65,8 @@ class Runtime {
   std::vector<xnn_external_value> externals_;
 };
 
-// A node gets tensors of its own for the values that it reads and writes, in the shapes that suit
-// it. So a Reshape costs nothing. Nodes run in the order of their definition.
+// The nodes of one operation. They run in the order of their definition, and see each of its values
+// in the shape that suits them.
 class Subgraph {
  public:
   using Tensor = uint32_t;

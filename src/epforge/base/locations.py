@@ -9,7 +9,7 @@ from epforge.base.errors import UsageError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 
-#: Holds CMakeLists.txt, cmake/, providers/ and tools/symbols/. A wheel has them inside the package.
+#: Holds CMakeLists.txt and the folders that it builds from. A wheel has them inside the package.
 SOURCE_ROOT = PACKAGE / "source" if (PACKAGE / "source").is_dir() else PACKAGE.parents[1]
 
 

@@ -77,7 +77,7 @@ class _Copy:
         }
         shutil.copytree(PACKAGE, self.root / "src/epforge", ignore=shutil.ignore_patterns("source"))
         shutil.copy2(SOURCE_ROOT / "CMakeLists.txt", self.root)
-        for name in ("cmake", "providers/common", "tools/symbols"):
+        for name in ("clients", "cmake", "providers/common", "tools/symbols"):
             shutil.copytree(SOURCE_ROOT / name, self.root / name)
         for provider in providers:
             shutil.copytree(provider.directory, self.root / "providers" / provider.name)

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from epforge.base.arrays import Array
 from epforge.conformance.case import Case
 from epforge.conformance.draw import Draw, Node
 from epforge.conformance.hard_cases import make_case
 from epforge.conformance.random_cases import opsets_of
-from epforge.models.builder import Array
 
 #: The shapes of the two operands, the axis of each that is summed over, and the attributes.
 _FORMS: dict[str, tuple[list[int], list[int], tuple[int, int], dict[str, int]]] = {

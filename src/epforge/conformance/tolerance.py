@@ -5,19 +5,13 @@ from collections.abc import Iterable, Iterator
 import onnx
 
 from epforge.conformance.case import Case
+from epforge.conformance.operators import GENERATORS
 
 #: An element may be off by `tolerance * (1 + abs(expected))`. The cases' data is of unit size.
 NODE_TOLERANCE = {"fp32": 2e-5, "fp16": 4e-3}
 #: In a model of several nodes, errors build up.
 GRAPH_TOLERANCE = {"fp32": 2e-4, "fp16": 2e-2}
 
-#: These select or move values, and have nothing to round. Cast rounds in only one way.
-_EXACT = {
-    "Abs", "Cast", "Ceil", "Clip", "Concat", "ConstantOfShape", "Dropout", "Expand", "Flatten",
-    "Floor", "Gather", "GlobalMaxPool", "Identity", "Max", "MaxPool", "Min", "Neg", "Pad",
-    "ReduceMax", "ReduceMin", "Relu", "Reshape", "Round", "Sign", "Slice", "Split", "Squeeze",
-    "Tile", "Transpose", "Unsqueeze", "Where",
-}  # fmt: skip
 #: A device whose `precision` is fp16 computes these in fp16, whatever their type.
 MATRIX_UNIT = {"AveragePool", "Conv", "ConvTranspose", "Gemm", "GlobalAveragePool", "MatMul"}
 
@@ -25,8 +19,8 @@ MATRIX_UNIT = {"AveragePool", "Conv", "ConvTranspose", "Gemm", "GlobalAveragePoo
 def tolerance_for(case: Case, device_precision: str, placed: Iterable[str] = ()) -> float:
     """`placed` are the operators that the provider took. They show what a function consists of."""
     graph = case.model.graph
-    operators = {node.op_type for node in graph.node}
-    if operators <= _EXACT:
+    generators = [GENERATORS.get(node.op_type) for node in graph.node]
+    if all(generator and generator.exact for generator in generators):
         return 0
     types = {tensor.data_type for tensor in graph.initializer}
     types |= {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}

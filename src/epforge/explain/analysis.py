@@ -176,6 +176,7 @@ def _refusal(analysis: Analysis, nodes: Sequence[PlacedNode], total: int) -> Doc
     return {
         "op_type": first.proto.op_type,
         "domain": first.proto.domain,
+        "code": first.code,
         "reason": first.reason,
         "boundary_bytes": sum(describe(analysis, tensor)["bytes"] or 0 for tensor in crossing),
         **_group(analysis, nodes, total),

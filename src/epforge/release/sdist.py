@@ -13,7 +13,7 @@ from epforge.runtime.libraries import cmake_target, kinds_built
 
 ORT_HEADERS = "third_party/onnxruntime"
 
-_SHARED = ("CMakeLists.txt", "LICENSE", "cmake", "providers/common", "tools/symbols")
+_SHARED = ("CMakeLists.txt", "LICENSE", "clients", "cmake", "providers/common", "tools/symbols")
 _LEFT_OUT = shutil.ignore_patterns(".*", "__pycache__", "*~", "*.orig", "*.rej")
 
 # A wheel neither bundles ORT nor depends on it, because several distributions provide that module.

@@ -24,8 +24,6 @@ from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 from epforge.verify.job import Job, run_models
 from epforge.verify.result import ModelResult, SmokeResult
 
-_LEFT_OUT = "was left out of this build by its operator configuration"
-
 
 def run_job(job: Job) -> Iterator[SmokeResult]:
     """Yield the result after every step, so that a crash loses none of the earlier ones."""
@@ -89,7 +87,7 @@ def _open(plugin: Plugin, model: Model, report_file: Path) -> Session:
     try:
         return plugin.open(model, options={"report_file": str(report_file)})
     except PlacementError:
-        if not any(each["reason"].endswith(_LEFT_OUT) for each in _refusals(report_file)):
+        if not any(each.get("code") == "left_out" for each in _refusals(report_file)):
             raise
     return plugin.open(model, allow_cpu=True)
 

@@ -73,9 +73,9 @@ def test_old_and_new_operator_libraries_are_never_mixed(host, tmp_path):
 def test_a_function_that_cann_lacks_costs_only_its_operator(host):
     cann = host.load("reduced")
     check_runs(cann)
-    # ORT offers the body of a function that is refused, so Mish still runs on the device.
+    # This CANN has no Mish, so the core gives it the parts.
     checked = Checked(cann, parse("(float[2, 8] x) => (y) { y = Mish(x) }", opset=18))
-    assert "Softplus" in checked.placement.provider_nodes
+    assert checked.placement.provider_nodes == ("Mish",)
     checked.run(x=floats(2, 8))
 
 

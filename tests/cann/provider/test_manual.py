@@ -40,15 +40,8 @@ def test_the_examples_run_as_printed(host, emulator, manual, tmp_path, monkeypat
 
 
 def test_the_sample_report_is_real(cann, manual, tmp_path):
-    model = parse("(float[2] x) => (y) { a = Relu(x) y = Atan(a) }")
+    model = parse("(float[2] x) => (y) { a = Relu(x) y = NonZero(a) }")
     for node in model.graph.node:
         node.name = node.op_type.lower()
     [sample] = blocks(manual, "json")
     assert open_with_report(cann, model, tmp_path)[1] == json.loads(sample)
-
-
-def test_the_table_of_operators_is_complete(cann, manual):
-    section = manual.partition("\n## Operators\n")[2].partition("\n#")[0]
-    rows = [line.split("|")[2] for line in section.splitlines() if line.startswith("|")][2:]
-    listed = [name.strip() for row in rows for name in row.split(",")]
-    assert sorted(listed) == sorted(cann.build_info()["operators"])

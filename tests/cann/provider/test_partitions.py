@@ -172,7 +172,7 @@ def test_the_report_lists_partitions_and_refusals(cann, tmp_path):
     _, report = open_with_report(cann, parse(SANDWICH), tmp_path)
     [refusal] = report.pop("refusals")
     assert "Atan" in refusal.pop("reason")
-    assert refusal == {"name": "b_node", "op_type": "Atan", "domain": ""}
+    assert refusal == {"name": "b_node", "op_type": "Atan", "domain": "", "code": "operator"}
     assert report == {
         "schema": 1,
         "provider": cann.provider_name,

@@ -90,12 +90,13 @@ def test_the_tables_of_old_shapes_have_one_limit_for_all_partitions(cann, emulat
 
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_a_forked_child_leaves_its_parent_s_device_alone(cann, emulator):
-    sessions = [Checked(cann, parse("(float[4] x) => (y) { y = Neg(x) }"))]
-    sessions[0].run(x=floats(4))
+    # ORT's own pool of threads can hang when a forked child destroys it, so this session has none.
+    sessions = [cann.open(parse("(float[4] x) => (y) { y = Neg(x) }"), timed_threads=1)]
+    sessions[0].run({"x": floats(4)})
 
     def child():
         with counting(emulator) as counts:
-            error_or_none(sessions[0].run, x=floats(4))
+            error_or_none(sessions[0].run, {"x": floats(4)})
             sessions.clear()
         return counts["calls"]
 

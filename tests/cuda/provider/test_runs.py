@@ -31,11 +31,26 @@ def test_a_warm_run_is_one_graph_launch(cuda, double, name):
     network = generate(name)
     session = cuda.open(network.model)
     for batch in (2, 1):
-        session.run(network.feeds(batch=batch))
+        feeds = network.feeds(batch=batch)
+        for captures in (0, 1):
+            calls = double.calls_during(lambda f=feeds: session.run(f), "cuStreamBeginCapture")
+            assert calls == {"cuStreamBeginCapture": captures}
     for batch in (2, 1):
         expected = dict.fromkeys([*WORK, "cuMemAlloc", "cuMemHostAlloc"], 0) | {"cuGraphLaunch": 1}
         feeds = network.feeds(batch=batch, seed=1)
         assert double.calls_during(lambda f=feeds: session.run(f), *expected) == expected
+
+
+@pytest.mark.emulated
+def test_kernels_are_prepared_only_in_a_first_run(cuda, double):
+    network = generate("resnet")
+    session = cuda.open(network.model, options={"enable_cuda_graph": "0"})
+    preparing = ["cublasLtMatmulAlgoGetHeuristic", "cudnnGetConvolutionForwardWorkspaceSize"]
+    first, second = (
+        double.calls_during(lambda: session.run(network.feeds()), *preparing) for _ in range(2)
+    )
+    assert all(first.values())
+    assert not any(second.values())
 
 
 @pytest.mark.emulated
@@ -56,6 +71,7 @@ def test_graphs_stay_right_when_the_arena_grows(cuda):
 @pytest.mark.parametrize(("failures", "replays"), [(2, 1), (5, 0)])
 def test_a_capture_that_was_ended_from_outside_fails_no_run(cuda, double, capfd, failures, replays):
     checked = Checked(cuda, dense_layer())
+    checked.run(x=floats(3, 16))
     with double.set(INVALIDATE=1):
         for seed in range(failures):
             checked.run(x=floats(3, 16, seed=seed))
@@ -113,7 +129,10 @@ def test_a_session_gives_back_all_that_it_took(cuda, double):
     ]
 
     def work():
-        cuda.open(network.model).run(network.feeds())
+        session = cuda.open(network.model)
+        for _ in range(2):
+            session.run(network.feeds())
+        del session
         gc.collect()
 
     calls = double.calls_during(work, *(name for pair in pairs for name in pair))

@@ -68,7 +68,7 @@ void LaunchDiv(Launcher& l) {
 
 void LaunchPow(Launcher& l) {
   // CANN has quicker and more exact kernels for some constant exponents.
-  if (const std::optional<Number> exponent = l.step.graph.ScalarOf(l.op.inputs[1])) {
+  if (const std::optional<Number> exponent = l.graph.ScalarOf(l.op.inputs[1])) {
     const Scalar scalar{l.Out().type, *exponent};
     return l.Call(ACLNN(PowTensorScalar), l.In(0).Flat(), scalar, l.Out().Flat());
   }

@@ -10,8 +10,6 @@ namespace {
 
 // The most terms that are multiplied out at a time.
 constexpr int64_t kMaxTerms = 1 << 22;
-// For the constants, the alignment of each temporary and small workspaces.
-constexpr size_t kSpareBytes = 32 << 10;
 
 // The extents of a product of [batch, rows, depth] and [batch, depth, columns].
 struct Sizes {
@@ -32,9 +30,6 @@ struct Method {
   void (*multiply)(Launcher&, const Tensor& left, const Tensor& right, const Tensor& out);
   // No operand or result of a tile has more elements than the square of this.
   int64_t side;
-  // About how many floats of temporary memory it needs for each element of those.
-  int64_t floats_per_operand;
-  int64_t floats_per_result;
 };
 
 // Needs no matrix unit, and is float32's own arithmetic on every chip.
@@ -54,10 +49,10 @@ void MultiplyAsTheyAre(Launcher& l, const Tensor& left, const Tensor& right, con
   l.Call(ACLNN(Matmul), left, right, out, were_float16 ? kAllowLower : l.chip.MathFor(out.type));
 }
 
-constexpr Method kByTerms{MultiplyTerms, 1024, 2, 2};
-constexpr Method kAsTheyAre{MultiplyAsTheyAre, 2048, 2, 2};
-constexpr Method kScaled{MultiplyScaled, 2048, 4, 4};
-constexpr Method kSplit{MultiplySplit, 1024, 10, 21};
+constexpr Method kByTerms{MultiplyTerms, 1024};
+constexpr Method kAsTheyAre{MultiplyAsTheyAre, 2048};
+constexpr Method kScaled{MultiplyScaled, 2048};
+constexpr Method kSplit{MultiplySplit, 1024};
 
 const Method& ChooseMethod(Feeding feeding, const Sizes& sizes) {
   if (feeding == Feeding::kAsTheyAre) return kAsTheyAre;
@@ -136,10 +131,6 @@ void Contract(Launcher& l, const Contraction& product) {
                     ElementCount(all_columns)};
   const Method& method = ChooseMethod(l.chip.FeedingFor(l.Out().type), whole);
   const Sizes tile = ChooseTile(method, whole);
-  const double terms = &method == &kByTerms ? 1.25 * tile.Terms() : 0;
-  const double floats = method.floats_per_operand * tile.Operands() +
-                        method.floats_per_result * tile.Results() + terms;
-  l.Reserve(floats * sizeof(float) + kSpareBytes);
 
   const auto compute = [&](const Shape& starts, const Shape& extents) {
     const Launcher::Scope scope(l);

@@ -122,14 +122,11 @@ bool TryConvolution(Launcher& l) {
   const bool is_exact_float32 =
       out.type == DataType::kFloat && l.chip.MathFor(out.type) == kKeepType;
   if (is_exact_float32 && l.chip.lacks_exact_convolution) return false;
-  try {
-    CallConvolution(l, pads, l.In(0), l.In(1), l.OptionalIn(2), out);
-    return true;
-  } catch (const Rejection&) {
-    if (!is_exact_float32) throw;
-    l.chip.lacks_exact_convolution = true;
-    return false;
+  if (is_exact_float32) {
+    l.program.on_rejection = [&chip = l.chip] { chip.lacks_exact_convolution = true; };
   }
+  CallConvolution(l, pads, l.In(0), l.In(1), l.OptionalIn(2), out);
+  return true;
 }
 
 void LaunchConv(Launcher& l) {
@@ -142,7 +139,7 @@ void LaunchConvTranspose(Launcher& l) {
 
 void CheckConvolution(const Graph&, const Op& op, const Chip&) {
   const size_t axes = op.As<Window>().kernel.size();
-  if (axes == 0 || axes > 3) Refuse("CANN convolves over 1 to 3 axes");
+  if (axes == 0 || axes > 3) Refuse(Cause::kShape, "CANN convolves over 1 to 3 axes");
 }
 
 const KernelRegistration kRegistration{

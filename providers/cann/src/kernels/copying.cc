@@ -5,16 +5,14 @@
 namespace epforge::cann {
 namespace {
 
-// In bytes. CANN asks for half of it, except in copies.
-constexpr size_t kDataAlignment = 64;
-
 // Where `view` is a run of elements in order, a tensor that is just that run.
 std::optional<Tensor> AsRun(const Tensor& tensor, const View& view) {
   std::vector<View> views{view};
   Coalesce(views);
   const size_t skipped = view.offset * SizeOf(tensor.type);
-  if (views[0].strides != Shape{1} || skipped % kDataAlignment != 0) return std::nullopt;
-  return Tensor{static_cast<char*>(tensor.data) + skipped, tensor.type, view.shape};
+  if (views[0].strides != Shape{1} || skipped % kMemoryRules.caller_alignment != 0)
+    return std::nullopt;
+  return Tensor{tensor.data + skipped, tensor.type, view.shape};
 }
 
 }  // namespace

@@ -1,121 +1,8 @@
 #include "kernels/launcher.h"
 
 #include <algorithm>
-#include <utility>
-
-#include "device/budget.h"
-#include "graph/log.h"
-#include "passes/memory.h"
 
 namespace epforge::cann {
-namespace {
-
-// Convolution and the pools reject the plain format, and the others take either.
-aclFormat FormatOf(size_t rank) {
-  if (rank == 3) return ACL_FORMAT_NCL;
-  if (rank == 4) return ACL_FORMAT_NCHW;
-  return rank == 5 ? ACL_FORMAT_NCDHW : ACL_FORMAT_ND;
-}
-
-template <class Object>
-Object* Keep(std::vector<Object*>& objects, const char* call, Object* created) {
-  if (!created) Fail(DescribeNull(call));
-  objects.push_back(created);
-  return created;
-}
-
-// CANN frees an executor when it is launched. Only a repeatable one can be destroyed instead.
-void Discard(aclOpExecutor* executor) {
-  using Function = decltype(&aclDestroyAclOpExecutor);
-  const auto keep = reinterpret_cast<Function>(FindFunction("aclSetAclOpExecutorRepeatable"));
-  const auto destroy = reinterpret_cast<Function>(FindFunction("aclDestroyAclOpExecutor"));
-  if (keep && destroy && keep(executor) == ACL_SUCCESS) destroy(executor);
-  Acl().aclGetRecentErrMsg();
-}
-
-}  // namespace
-
-aclDataType AclType(DataType type) {
-  switch (type) {
-    case DataType::kFloat:
-      return ACL_FLOAT;
-    case DataType::kFloat16:
-      return ACL_FLOAT16;
-    case DataType::kDouble:
-      return ACL_DOUBLE;
-    case DataType::kInt8:
-      return ACL_INT8;
-    case DataType::kUint8:
-      return ACL_UINT8;
-    case DataType::kInt16:
-      return ACL_INT16;
-    case DataType::kInt32:
-      return ACL_INT32;
-    case DataType::kInt64:
-      return ACL_INT64;
-    case DataType::kBool:
-      return ACL_BOOL;
-    default:
-      return ACL_DT_UNDEFINED;
-  }
-}
-
-Arguments::~Arguments() {
-  LoggingFailure([&] { Release(); });
-}
-
-aclTensor* Arguments::Convert(const Tensor& tensor) {
-  const View view = tensor.Layout();
-  const size_t rank = view.shape.size();
-  if (rank > kMaxRank) Fail("the shape ", view.shape, " has more axes than CANN's ", kMaxRank);
-  return Keep(tensors_, "aclCreateTensor",
-              Acl().aclCreateTensor(view.shape.data(), rank, AclType(tensor.type),
-                                    view.strides.data(), view.offset, FormatOf(rank),
-                                    tensor.shape.data(), tensor.shape.size(), tensor.data));
-}
-
-aclScalar* Arguments::Convert(const Scalar& scalar) {
-  DataType type = scalar.type;
-  if (type == DataType::kFloat16) type = DataType::kFloat;
-  if (kIntegers.Has(type)) type = DataType::kInt64;
-  HostTensor value = HostTensor::Of(type, {}, {scalar.value});
-  return Keep(scalars_, "aclCreateScalar", Acl().aclCreateScalar(value.data(), AclType(type)));
-}
-
-aclIntArray* Arguments::Convert(const Shape& numbers) {
-  return Keep(arrays_, "aclCreateIntArray",
-              Acl().aclCreateIntArray(numbers.data(), numbers.size()));
-}
-
-aclTensorList* Arguments::Convert(const std::vector<Tensor>& tensors) {
-  const size_t first = tensors_.size();
-  for (const Tensor& tensor : tensors) Convert(tensor);
-  aclTensorList* list = Keep(lists_, "aclCreateTensorList",
-                             Acl().aclCreateTensorList(&tensors_[first], tensors.size()));
-  // The list now owns them.
-  tensors_.resize(first);
-  return list;
-}
-
-void Arguments::Release() {
-  std::string failure;
-  const auto destroy_all = [&](auto& objects, const char* call, auto destroy) {
-    for (auto* object : std::exchange(objects, {})) {
-      const aclnnStatus code = destroy(object);
-      if (code != ACL_SUCCESS && failure.empty()) failure = DescribeFailure(call, code);
-    }
-  };
-  destroy_all(tensors_, "aclDestroyTensor", Acl().aclDestroyTensor);
-  destroy_all(scalars_, "aclDestroyScalar", Acl().aclDestroyScalar);
-  destroy_all(arrays_, "aclDestroyIntArray", Acl().aclDestroyIntArray);
-  destroy_all(lists_, "aclDestroyTensorList", Acl().aclDestroyTensorList);
-  if (!failure.empty()) Fail(failure);
-}
-
-Operator::Operator(const char* operator_name)
-    : name(operator_name),
-      prepare(FindFunction(Text("aclnn", name, "GetWorkspaceSize"))),
-      launch(reinterpret_cast<decltype(launch)>(FindFunction(Text("aclnn", name)))) {}
 
 std::optional<Tensor> Launcher::OptionalIn(size_t index) const {
   if (index >= op.inputs.size()) return std::nullopt;
@@ -123,7 +10,10 @@ std::optional<Tensor> Launcher::OptionalIn(size_t index) const {
 }
 
 Tensor Launcher::Temporary(DataType type, Shape shape) {
-  return {Take(ElementCount(shape) * SizeOf(type)), type, shape};
+  const Place place = Place{Place::kTemporaries} + used_bytes_;
+  used_bytes_ += kMemoryRules.Footprint(BytesOf(type, ElementCount(shape)));
+  program.temporary_bytes = std::max(program.temporary_bytes, used_bytes_);
+  return {place, type, std::move(shape)};
 }
 
 Tensor Launcher::Constant(Number value) {
@@ -132,49 +22,8 @@ Tensor Launcher::Constant(Number value) {
   return constant;
 }
 
-void Launcher::Reserve(size_t bytes) {
-  const Scope scope(*this);
-  Take(bytes);
-}
-
-Launcher::Scope::~Scope() {
-  std::vector<Slab>& slabs = launcher_.slabs_;
-  for (size_t i = 0; i < slabs.size(); ++i) slabs[i].used = i < outer_.size() ? outer_[i].used : 0;
-}
-
-void* Launcher::Take(size_t bytes) {
-  if (bytes == 0) return nullptr;
-  const size_t room = Footprint(bytes);
-  for (Slab& slab : slabs_) {
-    if (slab.used + room > slab.size) continue;
-    return slab.data + std::exchange(slab.used, slab.used + room);
-  }
-  slabs_.push_back({static_cast<char*>(step.scratch.Take(bytes)), room, room});
-  return slabs_.back().data;
-}
-
-Tensor Launcher::Of(ValueId id) const {
-  return {step.addresses[id], step.graph.TypeOf(id), step.graph.ShapeOf(id)};
-}
-
-void Launcher::Submit(const Operator& function, aclnnStatus prepared, uint64_t bytes,
-                      aclOpExecutor* executor) {
-  if (prepared != ACL_SUCCESS) {
-    const std::string message =
-        DescribeFailure(Text("aclnn", function.name, "GetWorkspaceSize"), prepared);
-    if (prepared == kInvalidOperand) throw Rejection(message);
-    Fail(message);
-  }
-  const Scope scope(*this);
-  void* workspace = nullptr;
-  try {
-    workspace = Take(bytes);
-  } catch (...) {
-    Discard(executor);
-    throw;
-  }
-  const aclnnStatus code = function.launch(workspace, bytes, executor, stream_);
-  if (code != ACL_SUCCESS) CheckStatus(Text("aclnn", function.name), code);
+void Launcher::Add(const AnyCall* call) {
+  program.calls.push_back(std::unique_ptr<const AnyCall>(call));
 }
 
 }  // namespace epforge::cann

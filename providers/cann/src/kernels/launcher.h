@@ -1,121 +1,40 @@
-// Turns a kernel's tensors and numbers into CANN's objects, and launches aclnn operators.
+// A kernel describes its aclnn calls once for its shapes, and each run then launches those.
 #pragma once
 
 #include "chip.h"
-#include "device/runtime.h"
-#include "graph/view.h"
-#include "operators.h"
-#include "status.h"
+#include "kernels/call.h"
 
 namespace epforge::cann {
 
-// CANN's limit for every tensor.
-inline constexpr size_t kMaxRank = 8;
+// Kernels work in whole blocks, so CANN asks for 32 bytes behind each tensor in a shared
+// allocation. It asks for half the alignment that a caller's tensor must have, except in copies.
+inline constexpr MemoryRules kMemoryRules{512, 32, 64};
 
-// Contiguous device memory of `shape`, or, with a view, some of its elements.
-struct Tensor {
-  void* data;
-  DataType type;
-  Shape shape;
-  std::optional<View> view = {};
-
-  Tensor As(Shape other) const { return {data, type, std::move(other)}; }
-  Tensor Flat() const { return As({ElementCount(shape)}); }
-  Tensor Through(View other) const { return {data, type, {ElementCount(shape)}, std::move(other)}; }
-  View Layout() const { return view ? *view : View::Whole(shape); }
-};
-
-// A number that goes with a tensor of `type`.
-struct Scalar {
-  DataType type;
-  Number value;
-};
-
-inline Scalar Real(Number value) { return {DataType::kFloat, value}; }
-
-aclDataType AclType(DataType type);
-
-// The CANN objects of one call.
-class Arguments {
- public:
-  Arguments() = default;
-  Arguments(const Arguments&) = delete;
-  ~Arguments();
-
-  aclTensor* Convert(const Tensor& tensor);
-  aclScalar* Convert(const Scalar& scalar);
-  aclIntArray* Convert(const Shape& numbers);
-  aclTensorList* Convert(const std::vector<Tensor>& tensors);
-  template <class T>
-  auto Convert(const std::optional<T>& operand) {
-    return operand ? Convert(*operand) : nullptr;
-  }
-  template <class T, class = std::enable_if_t<std::is_scalar_v<T>>>
-  T Convert(T plain) {
-    return plain;
-  }
-
-  // Destroys them all, and throws the first failure.
-  void Release();
-
- private:
-  std::vector<aclTensor*> tensors_;
-  std::vector<aclScalar*> scalars_;
-  std::vector<aclIntArray*> arrays_;
-  std::vector<aclTensorList*> lists_;
-};
-
-// The two functions of an aclnn operator. They are null if the installed CANN lacks them.
-struct Operator {
-  explicit Operator(const char* operator_name);
-
-  const char* name;
-  void* prepare;
-  aclnnStatus (*launch)(void*, uint64_t, aclOpExecutor*, aclrtStream);
-};
-
-template <class Prepare>
-struct TypedOperator : Operator {
-  using Operator::Operator;
-};
-
-// The operator aclnn<name>, typed by its header.
-#define ACLNN(name)                                                                   \
-  []() -> const auto& {                                                               \
-    static const TypedOperator<decltype(aclnn##name##GetWorkspaceSize)> found(#name); \
-    return found;                                                                     \
-  }()
-
-// CANN has no kernel for these operands.
-class Rejection : public Error {
- public:
-  using Error::Error;
+struct Program {
+  std::vector<std::unique_ptr<const AnyCall>> calls;
+  size_t temporary_bytes = 0;
+  // Set where CANN may turn down a call that the chip's description allows. Once this has run, the
+  // kernel describes other calls.
+  std::function<void()> on_rejection;
 };
 
 class Launcher {
-  // Scratch memory, which is handed out from the front.
-  struct Slab {
-    char* data;
-    size_t size;
-    size_t used;
-  };
-
  public:
   // The temporaries that are made in its lifetime give their memory to later ones. The stream runs
   // in order, so it is done with them by then.
   class Scope {
    public:
-    explicit Scope(Launcher& launcher) : launcher_(launcher), outer_(launcher.slabs_) {}
+    explicit Scope(Launcher& launcher) : launcher_(launcher), outer_(launcher.used_bytes_) {}
     Scope(const Scope&) = delete;
-    ~Scope();
+    ~Scope() { launcher_.used_bytes_ = outer_; }
 
    private:
     Launcher& launcher_;
-    const std::vector<Slab> outer_;
+    const size_t outer_;
   };
 
-  Launcher(const Step& launched, aclrtStream stream, Chip& session_chip)
-      : step(launched), op(launched.op), chip(session_chip), stream_(stream) {}
+  Launcher(const Operation& described, Chip& session_chip)
+      : operation(described), graph(described.graph), op(described.op()), chip(session_chip) {}
 
   Tensor In(size_t index) const { return Of(op.inputs[index]); }
   std::optional<Tensor> OptionalIn(size_t index) const;
@@ -124,34 +43,25 @@ class Launcher {
   Tensor Floats(Shape shape) { return Temporary(DataType::kFloat, std::move(shape)); }
   // A float32 tensor of one element.
   Tensor Constant(Number value);
-  // Takes room for many temporaries at once. Scratch memory that grew for each of them would hold
-  // all its earlier sizes until the first run ends.
-  void Reserve(size_t bytes);
 
   // The operands are those of the operator's GetWorkspaceSize function.
   template <class Prepare, class... Operands>
   void Call(const TypedOperator<Prepare>& function, const Operands&... operands) {
-    Arguments arguments;
-    uint64_t bytes = 0;
-    aclOpExecutor* executor = nullptr;
-    const aclnnStatus code = reinterpret_cast<Prepare*>(function.prepare)(
-        arguments.Convert(operands)..., &bytes, &executor);
-    Submit(function, code, bytes, executor);
-    arguments.Release();
+    Add(new TypedCall<Prepare, Operands...>(function, operands...));
   }
 
-  const Step& step;
+  const Operation& operation;
+  const Graph& graph;
   const Op& op;
   Chip& chip;
+  Program program;
 
  private:
-  Tensor Of(ValueId id) const;
-  void* Take(size_t bytes);
-  void Submit(const Operator& function, aclnnStatus prepared, uint64_t bytes,
-              aclOpExecutor* executor);
+  Tensor Of(ValueId id) const { return {{id}, graph.TypeOf(id), graph.ShapeOf(id)}; }
+  // Takes ownership.
+  void Add(const AnyCall* call);
 
-  const aclrtStream stream_;
-  std::vector<Slab> slabs_;
+  size_t used_bytes_ = 0;
 };
 
 }  // namespace epforge::cann

@@ -5,7 +5,7 @@
 namespace epforge::cann {
 namespace {
 
-void LaunchView(Launcher& l) { CopyView(l, l.In(0), View::Of(l.step.graph, l.op), l.Out()); }
+void LaunchView(Launcher& l) { CopyView(l, l.In(0), View::Of(l.graph, l.op), l.Out()); }
 
 void LaunchTranspose(Launcher& l) {
   if (l.In(0).shape.size() > kMaxRank) return LaunchView(l);
@@ -28,7 +28,9 @@ void LaunchFlip(Launcher& l) {
 }
 
 void CheckFlip(const Graph&, const Op&, const Chip& chip) {
-  if (chip.is_float16_chip()) Refuse("its steps may be negative, which ", chip.name(), " lacks");
+  if (chip.is_float16_chip()) {
+    Refuse(Cause::kChip, "its steps may be negative, which ", chip.name(), " lacks");
+  }
 }
 
 void LaunchPad(Launcher& l) { PadInto(l, l.In(0), l.op.As<Padding>(), l.Out()); }
@@ -43,7 +45,7 @@ void LaunchConcat(Launcher& l) {
 
 // CANN takes no negative index, and one out of range is a fault of the device.
 Tensor SafeIndices(Launcher& l, const Tensor& indices, int64_t extent) {
-  char* bounds = static_cast<char*>(l.step.index_bounds);
+  const Place bounds{Place::kIndexBounds};
   l.Call(ACLNN(Amin), indices, Shape{0}, true, Tensor{bounds, indices.type, {1}});
   l.Call(ACLNN(Amax), indices, Shape{0}, true,
          Tensor{bounds + kIndexBoundStride, indices.type, {1}});
@@ -61,7 +63,7 @@ Tensor SafeIndices(Launcher& l, const Tensor& indices, int64_t extent) {
 void LaunchGather(Launcher& l) {
   const Shape shape = AroundAxis(l.In(0).shape, l.op.As<Axis>().axis);
   Tensor indices = l.In(1).Flat();
-  if (l.step.index_bounds) indices = SafeIndices(l, indices, shape[1]);
+  if (l.operation.reports_indices) indices = SafeIndices(l, indices, shape[1]);
   l.Call(ACLNN(GatherV2), l.In(0).As(shape), int64_t{1}, indices,
          l.Out().As({shape[0], indices.shape[0], shape[2]}));
 }

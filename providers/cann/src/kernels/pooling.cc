@@ -139,7 +139,7 @@ void LaunchAveragePool(Launcher& l) {
 }
 
 void CheckPool(const Graph&, const Op& op, const Chip&) {
-  if (op.As<Window>().kernel.empty()) Refuse("it has no kernel_shape");
+  if (op.As<Window>().kernel.empty()) Refuse(Cause::kInvalid, "it has no kernel_shape");
 }
 
 const KernelRegistration kRegistration{

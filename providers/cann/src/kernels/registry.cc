@@ -30,7 +30,7 @@ void CheckKernel(const Graph& graph, const Op& op, const Chip& chip) {
   const Kernel& kernel = KernelRegistration::Require(graph, op);
   static const std::map<OpKind, std::string> unavailable = FindUnavailable();
   if (const auto found = unavailable.find(op.kind); found != unavailable.end()) {
-    Refuse(found->second);
+    Refuse(Cause::kLibrary, found->second);
   }
   CheckRank(graph, op, kMaxRank, "CANN");
   if (kernel.check) kernel.check(graph, op, chip);

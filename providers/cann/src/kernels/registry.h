@@ -23,7 +23,7 @@ struct Kernel {
         check(IfKept(kind, check)) {}
 
   OpKind kind;
-  // Of its first operand; for Where, of the values.
+  // That `OperandType` may be.
   TypeSet types;
   // The aclnn operators that it may call, besides those that copy and fill. Without one of them it
   // is unsupported.
@@ -35,7 +35,6 @@ struct Kernel {
 
 using KernelRegistration = KernelTable<Kernel>;
 
-inline const Kernel* FindKernel(OpKind kind) { return KernelRegistration::Find(kind); }
 void CheckKernel(const Graph& graph, const Op& op, const Chip& chip);
 
 }  // namespace epforge::cann

@@ -312,8 +312,6 @@ void ConvolveScaled(Launcher& l, const Convolver& convolve) {
   const int64_t batch = out.shape[0];
   const int64_t channels = out.shape[1];
   const Shape planes{batch, channels, ElementCount(out.shape) / batch / channels};
-  l.Reserve(sizeof(float) * (4 * ElementCount(input.shape) + 2 * ElementCount(weight.shape) +
-                             3 * ElementCount(out.shape)));
 
   // Axes 0 and 2 of this shape choose the output channel.
   const int64_t taps = ElementCount(weight.shape, 2, weight.shape.size());

@@ -4,11 +4,9 @@
 
 #include <algorithm>
 
-#include "device/budget.h"
-
-#define DESCRIPTOR(kind, ...)                                             \
-  CreateOwned("cublasLt" #kind "Create", Nvidia().cublasLt##kind##Create, \
-              Nvidia().cublasLt##kind##Destroy, ##__VA_ARGS__)
+#define DESCRIPTOR(kind, ...)                                              \
+  CreateShared("cublasLt" #kind "Create", Nvidia().cublasLt##kind##Create, \
+               Nvidia().cublasLt##kind##Destroy, ##__VA_ARGS__)
 // `Type` is the one that cublasLt.h states for the attribute.
 #define SET(kind, descriptor, attribute, Type, value)                                           \
   do {                                                                                          \
@@ -30,9 +28,15 @@ constexpr int64_t kMaxBatch = 65535;
 // And a side's tiles, of 16 or more, on its second. Parts of this size stay fully aligned.
 constexpr int64_t kMaxSide = 65535 * 16 / kFullAlignment * kFullAlignment;
 
-auto DescribeLayout(const Launcher& l, const Matrices& m, int64_t batch) {
-  const cudaDataType type = l.Out().type == DataType::kFloat ? CUDA_R_32F : CUDA_R_16F;
-  auto layout = DESCRIPTOR(MatrixLayout, type, m.columns, m.rows, /*ld=*/m.row_stride);
+cudaDataType TypeOf(DataType type) {
+  if (type == DataType::kFloat) return CUDA_R_32F;
+  if (type == DataType::kFloat16) return CUDA_R_16F;
+  Fail("cuBLASLt is given no matrices of the type ", Name(type));
+}
+
+auto DescribeLayout(Launcher& l, const Matrices& m, int64_t batch) {
+  auto layout =
+      DESCRIPTOR(MatrixLayout, TypeOf(l.Out().type), m.columns, m.rows, /*ld=*/m.row_stride);
   if (batch > 1) {
     SET(MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t, batch);
     SET(MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, m.batch_stride);
@@ -40,7 +44,7 @@ auto DescribeLayout(const Launcher& l, const Matrices& m, int64_t batch) {
   return layout;
 }
 
-auto DescribeOperation(const Launcher& l, const Product& p) {
+auto DescribeOperation(Launcher& l, const Product& p) {
   // Sums and factors are float32 for float16 too.
   const bool tf32 = l.stream.tf32() && l.Out().type == DataType::kFloat;
   auto operation =
@@ -52,12 +56,15 @@ auto DescribeOperation(const Launcher& l, const Product& p) {
   SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t, transposition(p.a));
   if (p.bias) {
     SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS);
-    SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, Address, p.bias);
+    // The heuristics read only its alignment. Each launch sets the real address.
+    const uintptr_t aligned = AlignmentOf(p.bias, kFullAlignment);
+    SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, Address,
+        reinterpret_cast<Address>(aligned));
   }
   return operation;
 }
 
-auto DescribePreference(const Launcher& l, const Product& p, const char* addend) {
+auto DescribePreference(Launcher& l, const Product& p, Place addend) {
   auto wish = DESCRIPTOR(MatmulPreference);
   SET(MatmulPreference, wish, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t, kMaxWorkspace);
   // The other schemes round the parts of a split sum to float16.
@@ -65,8 +72,8 @@ auto DescribePreference(const Launcher& l, const Product& p, const char* addend)
     SET(MatmulPreference, wish, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t,
         CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   }
-  const auto align = [&](auto attribute, const char* first, const Matrices& m) {
-    const char* second = first + (p.batch > 1 ? m.batch_stride * SizeOf(l.Out().type) : 0);
+  const auto align = [&](auto attribute, Place first, const Matrices& m) {
+    const Place second = first + (p.batch > 1 ? m.batch_stride * SizeOf(l.Out().type) : 0);
     SET(MatmulPreference, wish, attribute, uint32_t,
         AlignmentOf(first, AlignmentOf(second, kFullAlignment)));
   };
@@ -77,8 +84,8 @@ auto DescribePreference(const Launcher& l, const Product& p, const char* addend)
   return wish;
 }
 
-bool MultiplyPart(const Launcher& l, const Product& p) {
-  const char* addend = p.addend ? p.addend : p.y.data;
+void MultiplyPart(Launcher& l, const Product& p) {
+  const Place addend = p.addend ? p.addend : p.y.data;
   const auto operation = DescribeOperation(l, p);
   const auto a = DescribeLayout(l, p.a, p.batch);
   const auto b = DescribeLayout(l, p.b, p.batch);
@@ -90,14 +97,17 @@ bool MultiplyPart(const Launcher& l, const Product& p) {
       Nvidia().cublasLtMatmulAlgoGetHeuristic(l.stream.cublas(), operation.get(), b.get(), a.get(),
                                               y.get(), y.get(), preference.get(), 1, &best, &found);
   // It is known to turn down an epilogue so, for a weight of one row or column.
-  if (status == CUBLAS_STATUS_INVALID_VALUE && p.bias) return false;
+  if (status == CUBLAS_STATUS_INVALID_VALUE && p.bias) throw Unsuitable();
   if (!IsSupported("cublasLtMatmulAlgoGetHeuristic", status) || found == 0 ||
       best.state != CUBLAS_STATUS_SUCCESS) {
-    return false;
+    throw Unsuitable();
   }
-  return TRY_NVIDIA(cublasLtMatmul, l.stream.cublas(), operation.get(), &p.alpha, p.b.data, b.get(),
-                    p.a.data, a.get(), &p.beta, addend, y.get(), p.y.data, y.get(), &best.algo,
-                    l.step.scratch.Take(best.workspaceSize), best.workspaceSize, l.stream.handle());
+  l.Add([=, &stream = l.stream, workspace = l.Workspace(best.workspaceSize)](const Addresses& at) {
+    if (p.bias) SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, Address, at(p.bias));
+    return TRY_NVIDIA(cublasLtMatmul, stream.cublas(), operation.get(), &p.alpha, at(p.b.data),
+                      b.get(), at(p.a.data), a.get(), &p.beta, at(addend), y.get(), at(p.y.data),
+                      y.get(), &best.algo, at(workspace), best.workspaceSize, stream.handle());
+  });
 }
 
 // The part of the product that begins at this matrix, row and column of its result.
@@ -111,29 +121,29 @@ Product PartOf(Product p, int64_t matrix, int64_t row, int64_t column, int64_t w
     const MatrixSteps steps = m.Steps();
     return (matrix * steps.batch + down * steps.row + across * steps.column) * width;
   };
-  p.a.data += offset(p.a, row, 0);
-  p.b.data += offset(p.b, 0, column);
-  p.y.data += offset(p.y, row, column);
-  if (p.addend) p.addend += offset(p.y, row, column);
-  if (p.bias) p.bias += column * width;
+  p.a.data = p.a.data + offset(p.a, row, 0);
+  p.b.data = p.b.data + offset(p.b, 0, column);
+  p.y.data = p.y.data + offset(p.y, row, column);
+  p.addend = p.addend + offset(p.y, row, column);
+  p.bias = p.bias + column * width;
   return p;
 }
 
 }  // namespace
 
-bool MultiplyWithCublas(const Launcher& l, const Product& p) {
+void MultiplyWithCublas(Launcher& l, const Product& p) {
   // With an alpha of 0, BLAS does not read the factors, and so would lose their NaN.
-  if (p.alpha == 0) return false;
-  if (std::max({p.Depth(), p.a.row_stride, p.b.row_stride, p.y.row_stride}) > INT32_MAX)
-    return false;
+  if (p.alpha == 0) throw Unsuitable();
+  if (std::max({p.Depth(), p.a.row_stride, p.b.row_stride, p.y.row_stride}) > INT32_MAX) {
+    throw Unsuitable();
+  }
   for (int64_t matrix = 0; matrix < p.batch; matrix += kMaxBatch) {
     for (int64_t row = 0; row < p.y.rows; row += kMaxSide) {
       for (int64_t column = 0; column < p.y.columns; column += kMaxSide) {
-        if (!MultiplyPart(l, PartOf(p, matrix, row, column, SizeOf(l.Out().type)))) return false;
+        MultiplyPart(l, PartOf(p, matrix, row, column, SizeOf(l.Out().type)));
       }
     }
   }
-  return true;
 }
 
 }  // namespace epforge::cuda

@@ -6,7 +6,7 @@ namespace epforge::cuda {
 
 // Row-major matrices. `rows` and `columns` are as stored, before any transposition.
 struct Matrices {
-  char* data;
+  Place data;
   int64_t rows;
   int64_t columns;
   // In elements. With 0, the whole batch shares one matrix.
@@ -29,14 +29,14 @@ struct Product {
   float alpha = 1;
   float beta = 0;
   // Laid out as `y` is.
-  const char* addend = nullptr;
+  Place addend = {};
   // One element for each column.
-  const char* bias = nullptr;
+  Place bias = {};
 
   int64_t Depth() const { return a.transposed ? a.rows : a.columns; }
 };
 
-// Returns false where cuBLASLt has no kernel for it. Parts of `y` may have been written by then.
-bool MultiplyWithCublas(const Launcher& l, const Product& product);
+// Throws `Unsuitable` where cuBLASLt has no kernel for it.
+void MultiplyWithCublas(Launcher& l, const Product& product);
 
 }  // namespace epforge::cuda

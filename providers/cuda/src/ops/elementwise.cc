@@ -12,9 +12,9 @@ Scalar Bound(const std::optional<Number>& bound, DataType type, Scalar otherwise
   return {static_cast<float>(*bound), kIntegers.Has(type) ? static_cast<int64_t>(*bound) : 0};
 }
 
-void LaunchUnary(const Launcher& l, Function function) {
+void LaunchUnary(Launcher& l, Function function) {
   const Tensor x = l.In(0);
-  Unary unary{x.Count(), function, {}, {}, x.data, l.Out().data};
+  Unary unary{x.Count(), function, {}, {}};
   if (const auto* bounds = std::get_if<Bounds>(&l.op.attributes)) {
     unary.first = Bound(bounds->low, x.type, {-INFINITY, INT64_MIN});
     unary.second = Bound(bounds->high, x.type, {INFINITY, INT64_MAX});
@@ -22,24 +22,37 @@ void LaunchUnary(const Launcher& l, Function function) {
     unary.first.real = coefficients->alpha;
     unary.second.real = coefficients->scale;
   }
-  l.RunThreads("Unary", Suffix(x.type), unary.count, unary);
+  l.RunThreads("Unary", Suffix(x.type), unary.count, unary, Mapping(x.data, l.Out().data));
 }
 
 template <int N>
-Walk<N> WalkInputs(const Launcher& l) {
+Walk<N> WalkInputs(Launcher& l) {
   std::vector<View> views;
   for (int i = 0; i < N; ++i) views.push_back(View::Broadcasting(l.In(i).shape, l.Out().shape));
   return WalkOf<N>(std::move(views));
 }
 
-void LaunchBinary(const Launcher& l, Function function) {
-  const Binary binary{WalkInputs<2>(l), function, l.In(0).data, l.In(1).data, l.Out().data};
-  l.RunThreads("Binary", Suffix(l.In(0).type), binary.walk.count, binary);
+void LaunchBinary(Launcher& l, Function function) {
+  const Binary binary{WalkInputs<2>(l), function};
+  l.RunThreads(
+      "Binary", Suffix(l.In(0).type), binary.walk.count, binary,
+      [a = l.In(0).data, b = l.In(1).data, y = l.Out().data](Binary& bound, const Addresses& at) {
+        bound.a = at(a);
+        bound.b = at(b);
+        bound.y = at(y);
+      });
 }
 
-void LaunchWhere(const Launcher& l) {
-  const Where where{WalkInputs<3>(l), l.In(0).data, l.In(1).data, l.In(2).data, l.Out().data};
-  l.RunThreads("Where", WidthSuffix(SizeOf(l.Out().type)), where.walk.count, where);
+void LaunchWhere(Launcher& l) {
+  const Where where{WalkInputs<3>(l)};
+  const Place inputs[] = {l.In(0).data, l.In(1).data, l.In(2).data};
+  l.RunThreads("Where", WidthSuffix(SizeOf(l.Out().type)), where.walk.count, where,
+               [inputs, y = l.Out().data](Where& bound, const Addresses& at) {
+                 bound.condition = at(inputs[0]);
+                 bound.a = at(inputs[1]);
+                 bound.b = at(inputs[2]);
+                 bound.y = at(y);
+               });
 }
 
 Element ElementOf(DataType type) {
@@ -52,20 +65,28 @@ Element ElementOf(DataType type) {
   return kElements.at(type);
 }
 
-void LaunchCast(const Launcher& l) {
+void LaunchCast(Launcher& l) {
   const Tensor x = l.In(0);
-  const Cast cast{x.Count(), ElementOf(l.Out().type), x.data, l.Out().data};
-  l.RunThreads("Cast", Suffix(x.type), cast.count, cast);
+  const Cast cast{x.Count(), ElementOf(l.Out().type)};
+  l.RunThreads("Cast", Suffix(x.type), cast.count, cast, Mapping(x.data, l.Out().data));
 }
 
-void LaunchBatchNorm(const Launcher& l) {
+void LaunchBatchNorm(Launcher& l) {
   const Tensor x = l.In(0);
   const auto [axis, epsilon] = l.op.As<Normalization>();
-  const Shape shape = axis < x.shape.size() ? AroundAxis(x.shape, axis) : Shape{x.Count(), 1, 1};
-  const BatchNorm norm{x.Count(),    DivisorOf(shape[1]), DivisorOf(shape[2]), epsilon,
-                       x.data,       l.In(1).data,        l.In(2).data,        l.In(3).data,
-                       l.In(4).data, l.Out().data};
-  l.RunThreads("BatchNorm", Suffix(x.type), norm.count, norm);
+  const Shape shape = axis < static_cast<int64_t>(x.shape.size()) ? AroundAxis(x.shape, axis)
+                                                                  : Shape{x.Count(), 1, 1};
+  const BatchNorm norm{x.Count(), DivisorOf(shape[1]), DivisorOf(shape[2]), epsilon};
+  const Place inputs[] = {x.data, l.In(1).data, l.In(2).data, l.In(3).data, l.In(4).data};
+  l.RunThreads("BatchNorm", Suffix(x.type), norm.count, norm,
+               [inputs, y = l.Out().data](BatchNorm& bound, const Addresses& at) {
+                 bound.x = at(inputs[0]);
+                 bound.scale = at(inputs[1]);
+                 bound.bias = at(inputs[2]);
+                 bound.mean = at(inputs[3]);
+                 bound.variance = at(inputs[4]);
+                 bound.y = at(y);
+               });
 }
 
 #define UNARY(kind, ...) EPFORGE_CUDA_KERNEL(kind, LaunchUnary, __VA_ARGS__)

@@ -1,6 +1,6 @@
 #include "ops/launcher.h"
 
-#include "device/budget.h"
+#include <utility>
 
 namespace epforge::cuda {
 
@@ -20,57 +20,79 @@ const char* Suffix(DataType type) {
       return "I32";
     case DataType::kInt64:
       return "I64";
-    default:
+    case DataType::kUint8:
+    case DataType::kBool:
       return "U8";
+    default:
+      Fail("no kernel computes in the type ", Name(type));
   }
 }
 
 std::string WidthSuffix(size_t bytes) { return Text("B", bytes); }
 
-size_t AlignmentOf(const void* data, size_t limit) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(data) | limit;
+size_t AlignmentOf(Place place, size_t limit) {
+  const uint64_t address = place.offset | limit;
   return address & -address;
 }
 
 Tensor Launcher::TensorOf(ValueId id) const {
-  return {static_cast<char*>(step.addresses[id]), step.graph.TypeOf(id), step.graph.ShapeOf(id)};
+  return {{id}, operation.graph.TypeOf(id), operation.graph.ShapeOf(id)};
 }
 
 Tensor Launcher::In(size_t index) const {
   return index < op.OperandCount() ? TensorOf(op.inputs[index]) : Tensor{};
 }
 
-Tensor Launcher::Temporary(DataType type, const Shape& shape) const {
-  const size_t count = ElementCount(shape);
-  return {static_cast<char*>(step.scratch.Take(count * SizeOf(type))), type, shape};
+Place Launcher::Workspace(size_t bytes) {
+  if (bytes == 0) return {};
+  size_t& used = program.temporary_bytes;
+  return Place{Place::kTemporaries} + std::exchange(used, used + kMemoryRules.Footprint(bytes));
 }
 
-void Launcher::Run(const std::string& name, int64_t blocks, uint32_t block_size,
-                   void* arguments) const {
+Tensor Launcher::Temporary(DataType type, const Shape& shape) {
+  return {Workspace(BytesOf(type, ElementCount(shape))), type, shape};
+}
+
+Launcher::Grid Launcher::GridOf(const char* name, std::string_view suffix, int64_t blocks,
+                                uint32_t block_size) const {
   // That is over 500 billion elements, for which no GPU has had the memory so far.
   if (blocks > kMaxBlocks) Fail("it needs ", blocks, " blocks of threads. Use smaller inputs");
-  CALL_NVIDIA(cuLaunchKernel, stream.gpu().FindKernel(name), blocks, 1, 1, block_size, 1, 1,
-              /*sharedMemBytes=*/0, stream.handle(), &arguments, nullptr);
+  return {stream.gpu().FindKernel(Text(name, "_", suffix)), static_cast<uint32_t>(blocks),
+          block_size, stream.handle()};
 }
 
-Finish FinishOf(const Launcher& l, const void* bias) {
+bool Launcher::Grid::Launch(void* arguments) const {
+  CALL_NVIDIA(cuLaunchKernel, kernel, blocks, 1, 1, block_size, 1, 1, /*sharedMemBytes=*/0, stream,
+              &arguments, nullptr);
+  return true;
+}
+
+Finish Finishing::Bound(const Addresses& at) const {
+  Finish bound = arguments;
+  bound.bias = at(bias);
+  bound.residual = at(residual);
+  bound.y = at(y);
+  return bound;
+}
+
+Finishing FinishOf(Launcher& l, Place bias) {
   const Tensor y = l.Out();
   const Divisor channels = DivisorOf(y.shape.empty() ? 1 : y.shape.back());
   const Epilogue& epilogue = l.op.epilogue;
-  return {y.Count(), channels, epilogue.low, epilogue.high, bias, l.Residual().data, y.data};
+  return {{y.Count(), channels, epilogue.low, epilogue.high}, bias, l.Residual().data, y.data};
 }
 
-void FillWithBias(const Launcher& l, const Finish& finish) {
-  const int64_t channels = finish.channels.value;
-  const Tensor bias{static_cast<char*>(const_cast<void*>(finish.bias)), l.Out().type, {channels}};
-  const Tensor y{static_cast<char*>(finish.y), bias.type, {finish.count / channels, channels}};
+void FillWithBias(Launcher& l, const Finishing& finish) {
+  const int64_t channels = finish.arguments.channels.value;
+  const Tensor bias{finish.bias, l.Out().type, {channels}};
+  const Tensor y{finish.y, bias.type, {finish.arguments.count / channels, channels}};
   CopyView(l, bias, View::Broadcasting(bias.shape, y.shape), y, View::Whole(y.shape));
 }
 
-void RunFinish(const Launcher& l, const Finish& finish) {
-  if (finish.bias || finish.residual || Epilogue{false, finish.low, finish.high}.Clamps()) {
-    l.RunThreads("Finish", Suffix(l.Out().type), finish.count, finish);
-  }
+void RunFinish(Launcher& l, const Finishing& finish) {
+  if (!finish.bias && !finish.residual && !l.op.epilogue.Clamps()) return;
+  l.RunThreads("Finish", Suffix(l.Out().type), finish.arguments.count, finish.arguments,
+               [=](Finish& arguments, const Addresses& at) { arguments = finish.Bound(at); });
 }
 
 }  // namespace epforge::cuda

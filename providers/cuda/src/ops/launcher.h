@@ -1,7 +1,8 @@
-// What the launch of every operation uses.
+// What every operation uses to prepare its launches.
 #pragma once
 
 #include "arguments.h"
+#include "device/place.h"
 #include "graph/view.h"
 #include "kernel_table.h"
 #include "reduced/kept.h"
@@ -30,14 +31,17 @@ Walk<N> WalkOf(std::vector<View> views) {
   return walk;
 }
 
-// Contiguous, on the device. `data` is null for an operand that was left out.
+// Every tensor has the alignment of the driver's allocations, so a place's offset tells its own.
+inline constexpr MemoryRules kMemoryRules{256, 0, 256};
+
+// Contiguous, on the device. `data` is nowhere for an operand that was left out.
 struct Tensor {
-  char* data = nullptr;
+  Place data;
   DataType type = DataType::kUndefined;
   Shape shape;
 
   int64_t Count() const { return ElementCount(shape); }
-  char* At(int64_t position) const { return data + position * static_cast<int64_t>(SizeOf(type)); }
+  Place At(int64_t position) const { return data + position * static_cast<int64_t>(SizeOf(type)); }
 };
 
 // The endings of kernels' names: by type, or by an element's width in bytes.
@@ -45,44 +49,92 @@ const char* Suffix(DataType type);
 std::string WidthSuffix(size_t bytes);
 
 // The greatest power of two, up to `limit`, that divides the address.
-size_t AlignmentOf(const void* data, size_t limit);
+size_t AlignmentOf(Place place, size_t limit);
 
+// A launch or a library's call, with all that does not depend on addresses. False where the library
+// turns the call down.
+using Command = std::function<bool(const Addresses&)>;
+
+struct Program {
+  std::vector<Command> commands;
+  size_t temporary_bytes = 0;
+};
+
+// Thrown by a candidate that cannot compute the operation.
+struct Unsuitable {};
+
+// Collects the commands of one operation. Some operations have several candidates, best first, of
+// which the last always works. The next is taken if one is `Unsuitable`, or if it is turned down.
 class Launcher {
  public:
-  Launcher(const Step& step, CudaStream& stream) : step(step), op(step.op), stream(stream) {}
+  Launcher(const Operation& described, CudaStream& own_stream, int number)
+      : operation(described), op(described.op()), stream(own_stream), candidate(number) {}
 
   Tensor In(size_t index) const;
   Tensor Out() const { return TensorOf(op.output); }
   Tensor Residual() const { return op.epilogue.residual ? TensorOf(op.inputs.back()) : Tensor{}; }
   // Valid during this operation.
-  Tensor Temporary(DataType type, const Shape& shape) const;
+  Place Workspace(size_t bytes);
+  Tensor Temporary(DataType type, const Shape& shape);
 
-  // Runs the kernel `name`_`suffix`.
-  template <class Arguments>
+  void Add(Command command) { program.commands.push_back(std::move(command)); }
+
+  // Adds the kernel `name`_`suffix`. `bind(arguments, addresses)` fills in its pointers.
+  template <class Arguments, class Bind>
   void RunBlocks(const char* name, std::string_view suffix, int64_t blocks, uint32_t block_size,
-                 Arguments arguments) const {
-    Run(Text(name, "_", suffix), blocks, block_size, &arguments);
+                 Arguments arguments, Bind bind) {
+    Add([=, grid = GridOf(name, suffix, blocks, block_size)](const Addresses& at) mutable {
+      bind(arguments, at);
+      return grid.Launch(&arguments);
+    });
   }
 
-  template <class Arguments>
+  template <class Arguments, class Bind>
   void RunThreads(const char* name, std::string_view suffix, int64_t threads,
-                  const Arguments& arguments) const {
-    RunBlocks(name, suffix, (threads + kBlockSize - 1) / kBlockSize, kBlockSize, arguments);
+                  const Arguments& arguments, Bind bind) {
+    RunBlocks(name, suffix, (threads + kBlockSize - 1) / kBlockSize, kBlockSize, arguments, bind);
   }
 
-  const Step& step;
+  const Operation& operation;
   const Op& op;
   CudaStream& stream;
+  const int candidate;
+  Program program;
 
  private:
   static constexpr uint32_t kBlockSize = 256;
 
+  struct Grid {
+    CUfunction kernel;
+    uint32_t blocks;
+    uint32_t block_size;
+    CUstream stream;
+
+    bool Launch(void* arguments) const;
+  };
+
   Tensor TensorOf(ValueId id) const;
-  void Run(const std::string& name, int64_t blocks, uint32_t block_size, void* arguments) const;
+  Grid GridOf(const char* name, std::string_view suffix, int64_t blocks, uint32_t block_size) const;
+};
+
+// Binds a kernel's `x` and `y`.
+inline auto Mapping(Place x, Place y) {
+  return [=](auto& arguments, const Addresses& at) {
+    arguments.x = at(x);
+    arguments.y = at(y);
+  };
+}
+
+// What is to be done to a product's result: its epilogue, and a bias along the last axis.
+struct Finishing {
+  Finish arguments;
+  Place bias, residual, y;
+
+  Finish Bound(const Addresses& at) const;
 };
 
 struct Kernel {
-  using Launch = void(const Launcher&);
+  using Launch = void(Launcher&);
 
   [[gnu::always_inline]] Kernel(OpKind kind, TypeSet types, Launch* launch)
       : kind(kind), types(types), launch(IfKept(kind, launch)) {}
@@ -95,25 +147,23 @@ struct Kernel {
 using KernelRegistration = KernelTable<Kernel>;
 
 // For a `launch` that serves several kinds, and takes the `Function` of the same name.
-#define EPFORGE_CUDA_KERNEL(kind, launch, ...)                                              \
-  Kernel {                                                                                  \
-    OpKind::k##kind, {__VA_ARGS__}, [](const Launcher& l) { launch(l, Function::k##kind); } \
+#define EPFORGE_CUDA_KERNEL(kind, launch, ...)                                        \
+  Kernel {                                                                            \
+    OpKind::k##kind, {__VA_ARGS__}, [](Launcher& l) { launch(l, Function::k##kind); } \
   }
 
 // Steps that several operations are made of.
-void CopyView(const Launcher& l, const Tensor& from, const View& source, const Tensor& to,
+void CopyView(Launcher& l, const Tensor& from, const View& source, const Tensor& to,
               const View& target);
 // A contiguous temporary with what `source` shows.
-Tensor Materialized(const Launcher& l, const Tensor& from, const View& source);
-void PadInto(const Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to);
-void ReduceInto(const Launcher& l, Function function, const Tensor& from, const Shape& axes,
-                void* to);
-// What is to be done to a product's result: its epilogue, and `bias` along the last axis.
-Finish FinishOf(const Launcher& l, const void* bias);
+Tensor Materialized(Launcher& l, const Tensor& from, const View& source);
+void PadInto(Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to);
+void ReduceInto(Launcher& l, Function function, const Tensor& from, const Shape& axes, Place to);
+Finishing FinishOf(Launcher& l, Place bias);
 // Writes the bias along the output's last axis, for a library call that adds to its output. A
 // float16 sum is then rounded once, with its bias.
-void FillWithBias(const Launcher& l, const Finish& finish);
+void FillWithBias(Launcher& l, const Finishing& finish);
 // Launches nothing if there is nothing to do.
-void RunFinish(const Launcher& l, const Finish& finish);
+void RunFinish(Launcher& l, const Finishing& finish);
 
 }  // namespace epforge::cuda

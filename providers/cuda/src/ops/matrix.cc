@@ -7,51 +7,48 @@
 namespace epforge::cuda {
 namespace {
 
+enum Candidate { kBiasInEpilogue, kBiasInOutput, kOurKernel };
+
 // Gives cuBLASLt as much of the epilogue as it takes, and does the rest afterwards.
-bool MultiplyAndFinish(const Launcher& l, const Product& plain, Finish rest) {
-  const Finish whole = rest;
-  Product product = plain;
-  product.bias = static_cast<const char*>(std::exchange(rest.bias, nullptr));
-  if (rest.residual && !product.addend) {
-    product.addend = static_cast<const char*>(std::exchange(rest.residual, nullptr));
-    product.beta = 1;
-  }
-  if (!MultiplyWithCublas(l, product)) {
-    if (!whole.bias) return false;
-    FillWithBias(l, whole);
-    product = plain;
+void MultiplyAndFinish(Launcher& l, Product product, Finishing rest) {
+  if (l.candidate == kBiasInOutput) {
+    if (!rest.bias) throw Unsuitable();
+    FillWithBias(l, rest);
     product.addend = product.y.data;
     product.beta = 1;
-    rest.residual = whole.residual;
-    if (!MultiplyWithCublas(l, product)) return false;
+  } else {
+    product.bias = rest.bias;
   }
+  rest.bias = {};
+  if (rest.residual && !product.addend) {
+    product.addend = std::exchange(rest.residual, {});
+    product.beta = 1;
+  }
+  MultiplyWithCublas(l, product);
   RunFinish(l, rest);
-  return true;
 }
 
 // A product has an addend or a bias, and never both.
-void RunProduct(const Launcher& l, const Product& p, const void* bias) {
-  Finish finish = FinishOf(l, bias);
+void RunProduct(Launcher& l, const Product& p, Place bias) {
+  Finishing finish = FinishOf(l, bias);
   // The output has no axis for the columns if the second operand is a vector.
-  finish.channels = DivisorOf(p.y.columns);
-  if (MultiplyAndFinish(l, p, finish)) return;
-  const Multiply multiply{DivisorOf(p.y.rows),
-                          p.Depth(),
-                          p.a.Steps(),
-                          p.b.Steps(),
-                          p.alpha,
-                          p.beta,
-                          p.a.data,
-                          p.b.data,
-                          p.addend,
-                          finish};
-  l.RunThreads("Multiply", Suffix(l.Out().type), finish.count, multiply);
+  finish.arguments.channels = DivisorOf(p.y.columns);
+  if (l.candidate < kOurKernel) return MultiplyAndFinish(l, p, finish);
+  const Multiply multiply{DivisorOf(p.y.rows), p.Depth(), p.a.Steps(),
+                          p.b.Steps(),         p.alpha,   p.beta};
+  l.RunThreads("Multiply", Suffix(l.Out().type), finish.arguments.count, multiply,
+               [=](Multiply& bound, const Addresses& at) {
+                 bound.a = at(p.a.data);
+                 bound.b = at(p.b.data);
+                 bound.addend = at(p.addend);
+                 bound.finish = finish.Bound(at);
+               });
 }
 
 Shape BatchOf(const Tensor& matrices) { return {matrices.shape.begin(), matrices.shape.end() - 2}; }
 
 // cuBLASLt steps through a batch by one stride, so any other broadcast is spelled out in a copy.
-Matrices InBatch(const Launcher& l, Tensor operand, const Shape& batch) {
+Matrices InBatch(Launcher& l, Tensor operand, const Shape& batch) {
   const int64_t rows = operand.shape.end()[-2];
   const int64_t columns = operand.shape.back();
   const int64_t count = ElementCount(BatchOf(operand));
@@ -63,7 +60,7 @@ Matrices InBatch(const Launcher& l, Tensor operand, const Shape& batch) {
   return {operand.data, rows, columns, count == 1 ? 0 : rows * columns};
 }
 
-void LaunchMatMul(const Launcher& l) {
+void LaunchMatMul(Launcher& l) {
   Tensor a = l.In(0);
   Tensor b = l.In(1);
   if (a.shape.size() == 1) a.shape = {1, a.shape[0]};
@@ -79,7 +76,7 @@ void LaunchMatMul(const Launcher& l) {
   RunProduct(l, {left, right, y, ElementCount(batch)}, l.In(2).data);
 }
 
-void LaunchGemm(const Launcher& l) {
+void LaunchGemm(Launcher& l) {
   const GemmForm& form = l.op.As<GemmForm>();
   const auto matrix = [](const Tensor& tensor, bool transposed) {
     return Matrices{tensor.data, tensor.shape[0], tensor.shape[1], 0, transposed};
@@ -89,14 +86,14 @@ void LaunchGemm(const Launcher& l) {
   Product product{matrix(l.In(0), form.transpose_a), matrix(l.In(1), form.transpose_b),
                   matrix(y, false)};
   product.alpha = form.alpha;
-  if (!c.data || form.beta == 0) return RunProduct(l, product, nullptr);
+  if (!c.data || form.beta == 0) return RunProduct(l, product, {});
   if (form.beta == 1 && WithRank(c.shape, 2) == Shape{1, y.shape[1]}) {
     return RunProduct(l, product, c.data);
   }
   const bool whole = c.Count() == y.Count();
   product.addend = whole ? c.data : Materialized(l, c, View::Broadcasting(c.shape, y.shape)).data;
   product.beta = form.beta;
-  RunProduct(l, product, nullptr);
+  RunProduct(l, product, {});
 }
 
 const KernelRegistration kRegistration{

@@ -25,23 +25,21 @@ bool PairElements(std::vector<View>& views) {
   return true;
 }
 
-size_t WidestMove(const void* from, const void* to) {
-  return AlignmentOf(from, AlignmentOf(to, kMaxWidth));
-}
+size_t WidestMove(Place from, Place to) { return AlignmentOf(from, AlignmentOf(to, kMaxWidth)); }
 
-void LaunchView(const Launcher& l) {
-  CopyView(l, l.In(0), View::Of(l.step.graph, l.op), l.Out(), View::Whole(l.Out().shape));
+void LaunchView(Launcher& l) {
+  CopyView(l, l.In(0), View::Of(l.operation.graph, l.op), l.Out(), View::Whole(l.Out().shape));
 }
 
 // Copies all of `from` into the box of `to` that begins at `starts`.
-void CopyInto(const Launcher& l, const Tensor& from, const Shape& starts, const Tensor& to) {
+void CopyInto(Launcher& l, const Tensor& from, const Shape& starts, const Tensor& to) {
   const SliceRange box{starts, Shape(starts.size(), 1)};
   CopyView(l, from, View::Whole(from.shape), to, View::Slicing(to.shape, box, from.shape));
 }
 
-void LaunchPad(const Launcher& l) { PadInto(l, l.In(0), l.op.As<Padding>(), l.Out()); }
+void LaunchPad(Launcher& l) { PadInto(l, l.In(0), l.op.As<Padding>(), l.Out()); }
 
-void LaunchConcat(const Launcher& l) {
+void LaunchConcat(Launcher& l) {
   const size_t axis = l.op.As<Axis>().axis;
   Shape starts(l.Out().shape.size());
   for (size_t i = 0; i < l.op.inputs.size(); ++i) {
@@ -50,10 +48,11 @@ void LaunchConcat(const Launcher& l) {
   }
 }
 
-void LaunchGather(const Launcher& l) {
+void LaunchGather(Launcher& l) {
   const Tensor x = l.In(0);
   const Tensor indices{l.In(1).data, l.In(1).type, {l.In(1).Count()}};
-  if (char* bounds = static_cast<char*>(l.step.index_bounds)) {
+  if (l.operation.reports_indices) {
+    const Place bounds{Place::kIndexBounds};
     ReduceInto(l, Function::kReduceMin, indices, {0}, bounds);
     ReduceInto(l, Function::kReduceMax, indices, {0}, bounds + kIndexBoundStride);
   }
@@ -63,10 +62,13 @@ void LaunchGather(const Launcher& l) {
   for (; width < WidestMove(x.data, l.Out().data) && inner % 2 == 0; width *= 2) inner /= 2;
   const int64_t count = shape[0] * indices.Count() * inner;
   const bool wide = indices.type == DataType::kInt64;
-  const Gather gather{
-      count,        shape[1],    DivisorOf(indices.Count()), DivisorOf(inner), wide, x.data,
-      indices.data, l.Out().data};
-  l.RunThreads("Gather", WidthSuffix(width), count, gather);
+  const Gather gather{count, shape[1], DivisorOf(indices.Count()), DivisorOf(inner), wide};
+  l.RunThreads("Gather", WidthSuffix(width), count, gather,
+               [map = Mapping(x.data, l.Out().data), picks = indices.data](Gather& bound,
+                                                                           const Addresses& at) {
+                 map(bound, at);
+                 bound.indices = at(picks);
+               });
 }
 
 const KernelRegistration kRegistration{
@@ -78,29 +80,30 @@ const KernelRegistration kRegistration{
 
 }  // namespace
 
-void CopyView(const Launcher& l, const Tensor& from, const View& source, const Tensor& to,
+void CopyView(Launcher& l, const Tensor& from, const View& source, const Tensor& to,
               const View& target) {
-  const char* x = from.At(source.offset);
-  char* y = to.At(target.offset);
+  const Place x = from.At(source.offset);
+  const Place y = to.At(target.offset);
   std::vector<View> views{source, target};
   Coalesce(views);
   size_t width = SizeOf(from.type);
   while (width < WidestMove(x, y) && PairElements(views)) width *= 2;
-  const Copy copy{WalkOf<2>(std::move(views)), x, y};
-  l.RunThreads("Copy", WidthSuffix(width), copy.walk.count, copy);
+  const Copy copy{WalkOf<2>(std::move(views))};
+  l.RunThreads("Copy", WidthSuffix(width), copy.walk.count, copy, Mapping(x, y));
 }
 
-Tensor Materialized(const Launcher& l, const Tensor& from, const View& source) {
+Tensor Materialized(Launcher& l, const Tensor& from, const View& source) {
   Tensor copy = l.Temporary(from.type, source.shape);
   CopyView(l, from, source, copy, View::Whole(copy.shape));
   return copy;
 }
 
-void PadInto(const Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to) {
-  Fill fill{to.Count(), 0, to.data};
+void PadInto(Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to) {
+  Fill fill{to.Count(), 0};
   const HostTensor value = HostTensor::Of(to.type, {}, {padding.value});
   std::memcpy(&fill.bits, value.bytes().data(), SizeOf(to.type));
-  l.RunThreads("Fill", WidthSuffix(SizeOf(to.type)), fill.count, fill);
+  l.RunThreads("Fill", WidthSuffix(SizeOf(to.type)), fill.count, fill,
+               [y = to.data](Fill& bound, const Addresses& at) { bound.y = at(y); });
   CopyInto(l, from, padding.begin, to);
 }
 

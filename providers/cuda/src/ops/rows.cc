@@ -31,37 +31,43 @@ Rows RowsOf(const Shape& shape, const Shape& axes) {
   return rows;
 }
 
-template <class Arguments>
-void RunRows(const Launcher& l, const char* name, DataType type, const Arguments& arguments) {
+template <class Arguments, class Bind>
+void RunRows(Launcher& l, const char* name, DataType type, const Arguments& arguments, Bind bind) {
   const Rows& rows = arguments.rows;
-  if (rows.thread_for_each) return l.RunThreads(name, Suffix(type), rows.across.count, arguments);
+  if (rows.thread_for_each) {
+    return l.RunThreads(name, Suffix(type), rows.across.count, arguments, bind);
+  }
   const int64_t warps = (rows.along.count - 1) / (kWarp * kElementsPerThread) + 1;
   l.RunBlocks(name, Suffix(type), rows.across.count, std::min<int64_t>(warps * kWarp, kMaxBlock),
-              arguments);
+              arguments, bind);
 }
 
 Shape AxesOf(const Op& op) {
   const auto* single = std::get_if<Axis>(&op.attributes);
-  return single ? Shape{static_cast<int64_t>(single->axis)} : op.As<Axes>().axes;
+  return single ? Shape{single->axis} : op.As<Axes>().axes;
 }
 
-void LaunchReduce(const Launcher& l, Function function) {
+void LaunchReduce(Launcher& l, Function function) {
   ReduceInto(l, function, l.In(0), AxesOf(l.op), l.Out().data);
 }
 
-void LaunchSoftmax(const Launcher& l, Function function) {
+void LaunchSoftmax(Launcher& l, Function function) {
   const Tensor x = l.In(0);
-  const Softmax softmax{RowsOf(x.shape, AxesOf(l.op)), function, x.data, l.Out().data};
-  RunRows(l, "Softmax", x.type, softmax);
+  const Softmax softmax{RowsOf(x.shape, AxesOf(l.op)), function};
+  RunRows(l, "Softmax", x.type, softmax, Mapping(x.data, l.Out().data));
 }
 
-void LaunchLayerNorm(const Launcher& l) {
+void LaunchLayerNorm(Launcher& l) {
   const Tensor x = l.In(0);
   const auto [axis, epsilon] = l.op.As<Normalization>();
   const Shape shape{ElementCount(x.shape, 0, axis), ElementCount(x.shape, axis, x.shape.size())};
-  const LayerNorm norm{RowsOf(shape, {1}), epsilon,      x.data,
-                       l.In(1).data,       l.In(2).data, l.Out().data};
-  RunRows(l, "LayerNorm", x.type, norm);
+  RunRows(l, "LayerNorm", x.type, LayerNorm{RowsOf(shape, {1}), epsilon},
+          [map = Mapping(x.data, l.Out().data), scale = l.In(1).data, bias = l.In(2).data](
+              LayerNorm& bound, const Addresses& at) {
+            map(bound, at);
+            bound.scale = at(scale);
+            bound.bias = at(bias);
+          });
 }
 
 const KernelRegistration kRegistration{
@@ -78,9 +84,9 @@ const KernelRegistration kRegistration{
 
 }  // namespace
 
-void ReduceInto(const Launcher& l, Function function, const Tensor& from, const Shape& axes,
-                void* to) {
-  RunRows(l, "Reduce", from.type, Reduce{RowsOf(from.shape, axes), function, from.data, to});
+void ReduceInto(Launcher& l, Function function, const Tensor& from, const Shape& axes, Place to) {
+  RunRows(l, "Reduce", from.type, Reduce{RowsOf(from.shape, axes), function},
+          Mapping(from.data, to));
 }
 
 }  // namespace epforge::cuda

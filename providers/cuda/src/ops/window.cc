@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "ops/cudnn_calls.h"
+#include "ops/filters.h"
 
 namespace epforge::cuda {
 namespace {
 
-void DescribeAxes(const Launcher& l, SlidingAxis (&axes)[kSpatialAxes]) {
+void DescribeAxes(Launcher& l, SlidingAxis (&axes)[kSpatialAxes]) {
   const Window& window = l.op.As<Window>();
   std::fill_n(axes, kSpatialAxes, SlidingAxis{DivisorOf(1), 1, 1, 1, 1, 0, 0});
   const size_t rank = window.kernel.size();
@@ -21,47 +22,47 @@ void DescribeAxes(const Launcher& l, SlidingAxis (&axes)[kSpatialAxes]) {
   }
 }
 
-// With ONNX's second axis last. Most constants were stored so when the session was created.
-Tensor ChannelsLastWeight(const Launcher& l) {
+Place ChannelsLastWeight(Launcher& l) {
+  if (l.op.packed.count > 0) return PackedFilters(l.op);
   const Tensor weight = l.In(1);
-  View view = View::Whole(weight.shape);
-  for (Shape* entries : {&view.shape, &view.strides}) {
-    std::rotate(entries->begin() + 1, entries->begin() + 2, entries->end());
-  }
-  const bool same_order = weight.shape[1] == 1 || ElementCount(l.op.As<Window>().kernel) == 1;
-  if (l.step.weight_is_channels_last || same_order) return {weight.data, weight.type, view.shape};
-  return Materialized(l, weight, view);
+  if (IsChannelsLastAlready(weight.shape)) return weight.data;
+  return Materialized(l, weight, ChannelsLastView(weight.shape)).data;
 }
 
-void LaunchConvolution(const Launcher& l, Function function) {
+void LaunchConvolution(Launcher& l, Function function) {
   const Tensor x = l.In(0);
-  const Tensor weight = ChannelsLastWeight(l);
+  const Place weight = ChannelsLastWeight(l);
   const int64_t groups = l.op.As<Window>().groups;
+  const Finishing finish = FinishOf(l, l.In(2).data);
   Convolve convolve{{},
                     function,
                     x.shape.back(),
                     x.shape.back() / groups,
-                    DivisorOf(l.Out().shape.back() / groups),
-                    x.data,
-                    weight.data,
-                    FinishOf(l, l.In(2).data)};
+                    DivisorOf(l.Out().shape.back() / groups)};
   DescribeAxes(l, convolve.axes);
   // A depthwise convolution has no matrix product for cuDNN to speed up. Here it takes one launch,
   // also with the Clip that usually follows it, which cuDNN cannot fuse.
   const bool depthwise = groups > 1 && convolve.inputs_per_group == 1;
   const bool suits_cudnn = function == Function::kConv && !depthwise && x.shape.size() <= 4;
-  if (suits_cudnn && ConvolveWithCudnn(l, convolve)) return;
-  l.RunThreads("Convolve", Suffix(x.type), convolve.finish.count, convolve);
+  if (suits_cudnn && l.candidate < kOurConvolution) {
+    return ConvolveWithCudnn(l, convolve, weight, finish);
+  }
+  l.RunThreads("Convolve", Suffix(x.type), finish.arguments.count, convolve,
+               [=, image = x.data](Convolve& bound, const Addresses& at) {
+                 bound.x = at(image);
+                 bound.weight = at(weight);
+                 bound.finish = finish.Bound(at);
+               });
 }
 
-void LaunchPool(const Launcher& l, Function function) {
+// cuDNN is the first candidate.
+void LaunchPool(Launcher& l, Function function) {
   const Tensor x = l.In(0);
   const bool count_pads = l.op.As<Window>().count_pads;
-  Pooling pooling{{},     function,    count_pads, l.Out().Count(), DivisorOf(x.shape.back()),
-                  x.data, l.Out().data};
+  Pooling pooling{{}, function, count_pads, l.Out().Count(), DivisorOf(x.shape.back())};
   DescribeAxes(l, pooling.axes);
-  if (x.shape.size() <= 4 && PoolWithCudnn(l, pooling)) return;
-  l.RunThreads("Pooling", Suffix(x.type), pooling.count, pooling);
+  if (x.shape.size() <= 4 && l.candidate == 0) return PoolWithCudnn(l, pooling);
+  l.RunThreads("Pooling", Suffix(x.type), pooling.count, pooling, Mapping(x.data, l.Out().data));
 }
 
 const KernelRegistration kRegistration{

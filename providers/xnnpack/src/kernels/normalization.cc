@@ -15,7 +15,7 @@ void BatchNorm(Lowering& lowering) {
   const size_t channels = lowering.graph.CountOf(op.inputs[1]);
   // A tensor of rank 1 has a single channel.
   Shape per_channel(shape.size(), 1);
-  if (form.axis < shape.size()) per_channel[form.axis] = channels;
+  if (form.axis < static_cast<int64_t>(shape.size())) per_channel[form.axis] = channels;
   const Rows rows({View::Whole(shape), View::Broadcasting(per_channel, shape)});
   lowering.scratch_bytes = channels * sizeof(float);
   lowering.run = [=, &op](const Frame& frame) {

@@ -19,7 +19,7 @@ struct Kernel {
       : kind(kind), types(types), lower(IfKept(kind, lower)), check(IfKept(kind, check)) {}
 
   OpKind kind;
-  // Of the first input, or for Where of the second.
+  // That `OperandType` may be.
   TypeSet types;
   Lower* lower;
   // Throws a `Refusal`. Shapes may be unknown.
@@ -40,8 +40,11 @@ void WithType(DataType type, const Body& body) {
       return body(int64_t{});
     case DataType::kInt8:
       return body(int8_t{});
-    default:
+    case DataType::kUint8:
+    case DataType::kBool:
       return body(uint8_t{});
+    default:
+      Fail("no kernel computes in the type ", Name(type));
   }
 }
 
@@ -55,8 +58,10 @@ void WithSize(DataType type, const Body& body) {
       return body(uint16_t{});
     case 4:
       return body(uint32_t{});
-    default:
+    case 8:
       return body(uint64_t{});
+    default:
+      Fail("no kernel moves elements of the type ", Name(type));
   }
 }
 

@@ -134,7 +134,7 @@ void Cast(Lowering& lowering) {
 
 void CheckCast(const Graph& graph, const Op& op) {
   const DataType to = graph.TypeOf(op.output);
-  if (!kValues.Has(to)) Refuse("Cast to ", Name(to), " is not supported");
+  if (!kValues.Has(to)) Refuse(Cause::kType, "it is not supported for ", Name(to));
 }
 
 void Not(Lowering& lowering) {

@@ -12,7 +12,9 @@ namespace {
 
 void CheckAxes(const Graph&, const Op& op) {
   const size_t axes = op.As<Window>().kernel.size();
-  if (axes != 1 && axes != 2) Refuse("it has ", axes, " spatial axes, and XNNPACK takes 1 or 2");
+  if (axes != 1 && axes != 2) {
+    Refuse(Cause::kShape, "it has ", axes, " spatial axes, and XNNPACK takes 1 or 2");
+  }
 }
 
 void Convolution(Lowering& lowering) {

@@ -8,7 +8,7 @@
 #include "layers/product.h"
 #include "layers/transposed.h"
 #include "layers/winograd.h"
-#include "passes/folding.h"
+#include "ops/definition.h"
 #include "simd/kernels.h"
 #include "x86/microkernels.h"
 
@@ -240,7 +240,7 @@ bool ShapesFit(const Graph& graph, const Op& op) {
 }  // namespace
 
 bool IsLayer(const Graph& graph, const Op& op) {
-  if (!HasWeights(op.kind)) return false;
+  if (!Is(op, kHasWeights)) return false;
   const auto constant = [&](ValueId id) { return graph.ContentOf(id) != nullptr; };
   if (!std::all_of(op.inputs.begin() + 1, op.inputs.end(), constant) || !ShapesFit(graph, op)) {
     return false;

@@ -13,6 +13,13 @@
 namespace epforge::xnnpack {
 namespace {
 
+// Without a fused multiply-add, each step of a sum rounds twice.
+#ifdef __FP_FAST_FMAF
+constexpr float kRounding = 1;
+#else
+constexpr float kRounding = 2;
+#endif
+
 // Interpolates at 0, 1, -1 and infinity.
 struct F2 {
   static constexpr size_t kTile = 2;
@@ -194,7 +201,7 @@ template <class F>
   // Inputs that follow their weights' signs make it grow with every term. Assuming that of every
   // tile would be slow, and it only matters where some windows are far louder than others.
   const float all = tile.loudness / 2;
-  if (all * filters.least_share > SumOf(faintest)) tile.hidden = Max(tile.hidden, all);
+  if (all * kRounding * filters.least_share > SumOf(faintest)) tile.hidden = Max(tile.hidden, all);
 }
 
 // Judges the sums of one tile, for a vector of output channels.
@@ -350,8 +357,9 @@ template <class F>
     constexpr float kHeadroom = 64;
     const Vector terms = Load(planes + kLastPlane<F> * plane_stride + c);
     // A window of zeros must give exactly the bias, however large that is.
-    const Verdict verdict{BitsAs<Vector>(worst) * kHeadroom * (filters.least_share / kHeadroom),
-                          terms > 0 ? Abs(bias) : Vector{}};
+    const Verdict verdict{
+        BitsAs<Vector>(worst) * kHeadroom * (kRounding * filters.least_share / kHeadroom),
+        terms > 0 ? Abs(bias) : Vector{}};
     if (__builtin_expect(!AllOf(verdict.Accepts(terms)), false)) {
       MendOutputs<F>(filters, tile, planes, plane_stride, target, c, verdict);
     }

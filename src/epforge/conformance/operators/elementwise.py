@@ -21,17 +21,17 @@ def _wide_range(d: Draw) -> Array:
     return d.sprinkle(d.values(d.shape(), 3), 0, 20, -20, 100, -100)
 
 
-@generates("Abs", "Neg", "Not", types=(*NUMBERS, "bool"), cases=_UNARY_CASES)
+@generates("Abs", "Neg", "Not", types=(*NUMBERS, "bool"), cases=_UNARY_CASES, exact=True)
 def exact_unary(d: Draw) -> Node:
     return Node(d.hard_values(d.shape()))
 
 
-@generates("Relu", "Sign", types=NUMBERS, cases=_UNARY_CASES)
+@generates("Relu", "Sign", types=NUMBERS, cases=_UNARY_CASES, exact=True)
 def sign_dependent(d: Draw) -> Node:
     return Node(d.hard_values(d.shape(), nan=False))
 
 
-@generates("Floor", "Ceil", "Round", cases=_UNARY_CASES)
+@generates("Floor", "Ceil", "Round", cases=_UNARY_CASES, exact=True)
 def rounding(d: Draw) -> Node:
     halves = d.sprinkle(d.values(d.shape(), 3), -2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 3)
     return Node(d.sprinkle(halves, *_NOT_FINITE))
@@ -72,7 +72,7 @@ def hard_sigmoid(d: Draw) -> Node:
     return Node(_wide_range(d), alpha=d.pick(None, 1 / 6, 0.5, -0.3), beta=d.pick(None, 0.5, 0.2))
 
 
-@generates("Clip", types=NUMBERS)
+@generates("Clip", types=NUMBERS, exact=True)
 def clip(d: Draw) -> Node:
     # No infinities: the references differ on whether a missing bound clips them.
     x = d.values(d.shape(), 3) if d.dtype.kind == "f" else d.hard_values(d.shape())
@@ -121,7 +121,7 @@ def power(d: Draw) -> Node:
     return Node(d.positive(base), d.values(exponent, dtype=exponent_type))
 
 
-@generates("Max", "Min", types=NUMBERS)
+@generates("Max", "Min", types=NUMBERS, exact=True)
 def extremum(d: Draw) -> Node:
     return Node(*(d.hard_values(s, nan=False) for s in _operand_shapes(d, d.integer(1, 4))))
 
@@ -139,13 +139,13 @@ def comparison(d: Draw) -> Node:
     return Node(*(np.asarray(x.round()) if d.dtype.kind == "f" else x for x in operands))
 
 
-@generates("Where", types=ALL_TYPES)
+@generates("Where", types=ALL_TYPES, exact=True)
 def where(d: Draw) -> Node:
     condition, left, right = _operand_shapes(d, 3)
     return Node(d.values(condition, dtype=bool), d.hard_values(left), d.hard_values(right))
 
 
-@generates("Cast", types=ALL_TYPES, cases=120)
+@generates("Cast", types=ALL_TYPES, cases=120, exact=True)
 def cast(d: Draw) -> Node:
     target = np.dtype(d.pick(*ALL_TYPES))
     if d.dtype.kind != "f" or target.kind in "fb":

@@ -10,7 +10,7 @@ from epforge.conformance.draw import Draw, Node, setting
 from epforge.conformance.operators.registry import ALL_TYPES, NUMBERS, generates
 
 
-@generates("Identity", "Size", types=ALL_TYPES, cases=20)
+@generates("Identity", "Size", types=ALL_TYPES, cases=20, exact=True)
 def whole_tensor(d: Draw) -> Node:
     return Node(d.hard_values(d.shape()))
 
@@ -21,7 +21,7 @@ def shape_of(d: Draw) -> Node:
     return Node(d.values(d.shape()), start=d.since(15, *bounds), end=d.since(15, *bounds))
 
 
-@generates("Dropout")
+@generates("Dropout", exact=True)
 def dropout(d: Draw) -> Node:
     x = d.hard_values(d.shape())
     if d.opset < 12:
@@ -30,7 +30,7 @@ def dropout(d: Draw) -> Node:
     return Node(x, ratio, d.pick(None, setting(False, bool)), outputs=d.pick(1, 1, 2))
 
 
-@generates("Reshape", types=ALL_TYPES, cases=80)
+@generates("Reshape", types=ALL_TYPES, cases=80, exact=True)
 def reshape(d: Draw) -> Node:
     shape = d.shape()
     if 0 in shape:
@@ -49,13 +49,13 @@ def reshape(d: Draw) -> Node:
     return Node(d.hard_values(shape), setting([0] * copied + rest), allowzero=d.since(14, 0))
 
 
-@generates("Flatten", types=ALL_TYPES)
+@generates("Flatten", types=ALL_TYPES, exact=True)
 def flatten(d: Draw) -> Node:
     shape = d.shape(min_rank=1)
     return Node(d.hard_values(shape), axis=d.pick(None, len(shape), d.axis(len(shape))))
 
 
-@generates("Squeeze", types=ALL_TYPES)
+@generates("Squeeze", types=ALL_TYPES, exact=True)
 def squeeze(d: Draw) -> Node:
     shape = d.shape(min_rank=1)
     axes = d.axes(len(shape))
@@ -67,7 +67,7 @@ def squeeze(d: Draw) -> Node:
     return Node(x, setting(axes)) if d.opset >= 13 else Node(x, axes=axes)
 
 
-@generates("Unsqueeze", types=ALL_TYPES)
+@generates("Unsqueeze", types=ALL_TYPES, exact=True)
 def unsqueeze(d: Draw) -> Node:
     x, count = d.hard_values(d.shape(max_rank=4)), d.integer(1, 3)
     rank = x.ndim + count
@@ -76,13 +76,13 @@ def unsqueeze(d: Draw) -> Node:
     return Node(x, setting(axes)) if d.opset >= 13 else Node(x, axes=axes)
 
 
-@generates("Transpose", types=ALL_TYPES, cases=60)
+@generates("Transpose", types=ALL_TYPES, cases=60, exact=True)
 def transpose(d: Draw) -> Node:
     x = d.hard_values(d.shape(max_rank=6))
     return Node(x, perm=d.model.sample(range(x.ndim), x.ndim) if x.ndim and d.chance(0.8) else None)
 
 
-@generates("Concat", types=ALL_TYPES, cases=60)
+@generates("Concat", types=ALL_TYPES, cases=60, exact=True)
 def concat(d: Draw) -> Node:
     shape = d.shape(min_rank=1)
     axis = d.axis(len(shape))
@@ -93,7 +93,7 @@ def concat(d: Draw) -> Node:
     return Node(*parts, axis=axis)
 
 
-@generates("Split", types=ALL_TYPES, cases=80)
+@generates("Split", types=ALL_TYPES, cases=80, exact=True)
 def split(d: Draw) -> Node:
     shape, count = d.shape(min_rank=1), d.integer(1, 4)
     axis = d.axis(len(shape))
@@ -112,7 +112,7 @@ def split(d: Draw) -> Node:
     return Node(d.hard_values(shape), outputs=count, axis=axis or None, split=sizes)
 
 
-@generates("Slice", types=ALL_TYPES, cases=150)
+@generates("Slice", types=ALL_TYPES, cases=150, exact=True)
 def slice_(d: Draw) -> Node:
     x = d.hard_values(d.shape(min_rank=1, max_rank=4))
     axes = d.axes(x.ndim) if d.chance(0.75) else None
@@ -135,7 +135,7 @@ def slice_(d: Draw) -> Node:
     return Node(x, *(setting(values, index_type) if values else None for values in operands))
 
 
-@generates("Gather", types=ALL_TYPES, cases=100)
+@generates("Gather", types=ALL_TYPES, cases=100, exact=True)
 def gather(d: Draw) -> Node:
     shape = d.shape(min_rank=1, max_rank=4)
     axis = d.axis(len(shape))
@@ -146,7 +146,7 @@ def gather(d: Draw) -> Node:
     return Node(d.hard_values(shape), np.asarray(indices, index_type), axis=axis or None)
 
 
-@generates("Expand", types=ALL_TYPES, cases=60)
+@generates("Expand", types=ALL_TYPES, cases=60, exact=True)
 def expand(d: Draw) -> Node:
     shape = d.shape()
     source = d.broadcast_to(shape)
@@ -156,13 +156,13 @@ def expand(d: Draw) -> Node:
     )
 
 
-@generates("Tile", types=ALL_TYPES)
+@generates("Tile", types=ALL_TYPES, exact=True)
 def tile(d: Draw) -> Node:
     x = d.hard_values(d.shape(min_rank=1, max_rank=4))
     return Node(x, setting([d.settings.randint(0 if d.empty else 1, 3) for _ in x.shape]))
 
 
-@generates("Pad", types=ALL_TYPES, cases=150)
+@generates("Pad", types=ALL_TYPES, cases=150, exact=True)
 def pad(d: Draw) -> Node:
     mode = d.pick(None, "constant", "constant", "reflect", "edge", d.since(19, "wrap"))
     constant = mode in (None, "constant")
@@ -182,7 +182,7 @@ def pad(d: Draw) -> Node:
     return Node(x, setting(pads), value, setting(axes) if axes else None, mode=mode)
 
 
-@generates("ConstantOfShape", types=ALL_TYPES)
+@generates("ConstantOfShape", types=ALL_TYPES, exact=True)
 def constant_of_shape(d: Draw) -> Node:
     sizes = [d.settings.randint(0 if d.empty else 1, 5) for _ in range(d.integer(0, 4))]
     shape = [d.extent(f"axis {min(axis, 2)}", size) for axis, size in enumerate(sizes)]

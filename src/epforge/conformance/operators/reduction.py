@@ -27,7 +27,7 @@ def reduce_mean(d: Draw) -> Node:
     return _reduce(d, d.values(d.shape(low=1)), 18)
 
 
-@generates("ReduceMax", "ReduceMin", types=(*NUMBERS, "bool"), cases=60)
+@generates("ReduceMax", "ReduceMin", types=(*NUMBERS, "bool"), cases=60, exact=True)
 def reduce_extremum(d: Draw) -> Node:
     # From opset 18, the result for no values is the type's extreme.
     shape = d.shape(low=0 if d.opset >= 18 and d.dtype.kind == "f" else 1)
@@ -61,6 +61,7 @@ def softmax(d: Draw) -> Node:
     return Node(x, axis=axis)
 
 
-@generates("GlobalAveragePool", "GlobalMaxPool", cases=30)
+@generates("GlobalAveragePool", cases=30)
+@generates("GlobalMaxPool", cases=30, exact=True)
 def global_pool(d: Draw) -> Node:
     return Node(d.values([d.dim(), d.dim(1), *d.shape(1, 3, low=1)]))

@@ -19,16 +19,18 @@ class Generator:
     #: Narrowed to what ONNX allows at the opset of each case.
     types: tuple[str, ...]
     cases: int
+    #: Whether the operator only selects or moves values, and so has nothing to round.
+    exact: bool
 
 
 GENERATORS: dict[str, Generator] = {}
 
 
 def generates(
-    *operators: str, types: tuple[str, ...] = FLOATS, cases: int = 40
+    *operators: str, types: tuple[str, ...] = FLOATS, cases: int = 40, exact: bool = False
 ) -> Callable[[MakeNode], MakeNode]:
     def register(make_node: MakeNode) -> MakeNode:
-        GENERATORS.update(dict.fromkeys(operators, Generator(make_node, types, cases)))
+        GENERATORS.update(dict.fromkeys(operators, Generator(make_node, types, cases, exact)))
         return make_node
 
     return register

@@ -113,7 +113,7 @@ def _pool(d: Draw, dilations_since: int, outputs: int = 1, **attributes: Any) ->
     return Node(x, outputs=outputs, kernel_shape=window.kernel, ceil_mode=ceil_mode, **attributes)
 
 
-@generates("MaxPool", cases=200)
+@generates("MaxPool", cases=200, exact=True)
 def max_pool(d: Draw) -> Node:
     return _pool(d, 10, outputs=2 if d.chance(0.05) else 1)
 

@@ -30,6 +30,8 @@ class PlacedNode:
     scope: Scope
     #: From 1, or None on the CPU.
     partition: int | None = None
+    #: Why it is on the CPU, for programs and for people.
+    code: str = "other"
     reason: str = ""
 
 
@@ -140,7 +142,8 @@ def _match(model: onnx.ModelProto, folder: Path, report_file: Path) -> Offered:
     spelled_out = []
     for entry in report["refusals"]:
         if candidates := free[_key(entry)]:
-            candidates.popitem()[1].reason = entry["reason"]
+            node = candidates.popitem()[1]
+            node.code, node.reason = entry.get("code", node.code), entry["reason"]
         elif not entry["domain"] and _is_function(entry["op_type"]):
             spelled_out.append((entry["op_type"], entry["reason"]))
 

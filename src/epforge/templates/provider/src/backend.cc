@@ -100,10 +100,10 @@ class MyWeights final : public Weights {
 class MyBackend final : public Backend {
  public:
   void Check(const Graph& graph, const Op& op) const override {
-    if (!kKernels.count(op.kind)) Refuse("there is no kernel for ", Name(op.kind));
+    if (!kKernels.count(op.kind)) Refuse(Cause::kOperator, "the provider has no kernel for it");
     for (ValueId id : op.inputs) {
       if (SupportedTypes(op.kind).Has(graph.TypeOf(id))) continue;
-      Refuse(Name(op.kind), " is not supported for ", Name(graph.TypeOf(id)));
+      Refuse(Cause::kType, "it is not supported for ", Name(graph.TypeOf(id)));
     }
   }
 

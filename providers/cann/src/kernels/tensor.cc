@@ -1,0 +1,23 @@
+#include "kernels/tensor.h"
+
+namespace epforge::cann {
+
+Tensor::Tensor(Place place, DataType element, Shape extents)
+    : data(place), type(element), shape(std::move(extents)) {}
+Tensor::Tensor(const Tensor&) = default;
+Tensor& Tensor::operator=(const Tensor&) = default;
+Tensor::~Tensor() = default;
+
+Tensor Tensor::As(Shape other) const { return {data, type, std::move(other)}; }
+
+Tensor Tensor::Flat() const { return As({ElementCount(shape)}); }
+
+Tensor Tensor::Through(View other) const {
+  Tensor viewed = Flat();
+  viewed.view = std::move(other);
+  return viewed;
+}
+
+View Tensor::Layout() const { return view ? *view : View::Whole(shape); }
+
+}  // namespace epforge::cann

@@ -1,0 +1,39 @@
+// What kernels hand to aclnn operators.
+#pragma once
+
+#include "device/place.h"
+#include "graph/view.h"
+
+namespace epforge::cann {
+
+// CANN's limit for every tensor.
+inline constexpr size_t kMaxRank = 8;
+
+// Contiguous device memory of `shape`, or, with a view, some of its elements.
+struct Tensor {
+  // Out of line, as every call of every kernel copies a few.
+  Tensor(Place place, DataType element, Shape extents);
+  Tensor(const Tensor&);
+  Tensor& operator=(const Tensor&);
+  ~Tensor();
+
+  Tensor As(Shape other) const;
+  Tensor Flat() const;
+  Tensor Through(View other) const;
+  View Layout() const;
+
+  Place data;
+  DataType type;
+  Shape shape;
+  std::optional<View> view;
+};
+
+// A number that goes with a tensor of `type`.
+struct Scalar {
+  DataType type;
+  Number value;
+};
+
+inline Scalar Real(Number value) { return {DataType::kFloat, value}; }
+
+}  // namespace epforge::cann

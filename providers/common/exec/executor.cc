@@ -1,0 +1,59 @@
+#include "exec/executor.h"
+
+#include "exec/plan.h"
+#include "graph/verify.h"
+#include "ops/definition.h"
+
+namespace epforge {
+namespace {
+
+class LoadedPartition final : public Weights {
+ public:
+  LoadedPartition(std::shared_ptr<Session> session, const Graph& graph)
+      : session_(std::move(session)), weights_(session_->weights.Load(graph)) {}
+
+  std::unique_ptr<Plan> Prepare(std::shared_ptr<const Graph> specialized) override {
+    Graph graph = *specialized;
+    for (Op& op : graph.ops) {
+      const auto found = weights_.packed.find(op.output);
+      if (found != weights_.packed.end()) op.packed = found->second;
+    }
+    session_->kernels->Rewrite(graph);
+    Verify(graph, Phase::kPlanned);
+    VerifyOperations(graph, /*planned=*/true);
+    return CreatePlan(*session_, weights_.addresses, std::move(graph));
+  }
+
+ private:
+  const std::shared_ptr<Session> session_;
+  const LoadedWeights weights_;
+};
+
+class Executor final : public Backend {
+ public:
+  explicit Executor(std::shared_ptr<Session> session) : session_(std::move(session)) {}
+
+  void Check(const Graph& graph, const Op& op) const override {
+    if (!Is(op, kAliases)) session_->kernels->Check(graph, op);
+  }
+
+  void Rewrite(Graph& graph) const override { session_->kernels->RewriteLoaded(graph); }
+
+  std::unique_ptr<Weights> Load(const Graph& graph) override {
+    return std::make_unique<LoadedPartition>(session_, graph);
+  }
+
+ private:
+  const std::shared_ptr<Session> session_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> CreateExecutor(std::unique_ptr<Storage> storage,
+                                        std::unique_ptr<Kernels> kernels,
+                                        ExecutorSettings settings) {
+  return std::make_unique<Executor>(
+      std::make_shared<Session>(std::move(storage), std::move(kernels), settings));
+}
+
+}  // namespace epforge

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "exec/session.h"
+
+namespace epforge {
+
+// `graph` is in its final form, and `weights` has the addresses of the partition's constants.
+// `session` outlives the plan.
+std::unique_ptr<Plan> CreatePlan(Session& session, const std::vector<void*>& weights, Graph graph);
+
+}  // namespace epforge

@@ -1,0 +1,110 @@
+#include "graph/fields.h"
+
+namespace epforge {
+namespace {
+
+template <class Enum>
+Choice OneOf(Enum& value, std::vector<std::string_view> words) {
+  static_assert(sizeof value == 1);
+  return {reinterpret_cast<uint8_t*>(&value), std::move(words)};
+}
+
+Record Describe(std::monostate&) { return {}; }
+
+Record Describe(Coefficients& a) {
+  return {"Coefficients", {{"alpha", &a.alpha}, {"scale", &a.scale}}};
+}
+
+Record Describe(Bounds& a) { return {"Bounds", {{"low", &a.low}, {"high", &a.high}}}; }
+
+Record Describe(Window& a) {
+  return {"Window",
+          {{"kernel", &a.kernel},
+           {"strides", &a.strides},
+           {"dilations", &a.dilations},
+           {"pads_begin", &a.pads_begin},
+           {"pads_end", &a.pads_end},
+           {"output_padding", &a.output_padding},
+           {"groups", &a.groups},
+           {"count_pads", &a.count_pads},
+           {"channels_last", &a.channels_last},
+           {"auto_pad", OneOf(a.auto_pad, {"none", "same_upper", "same_lower"})},
+           {"ceil_mode", &a.ceil_mode},
+           {"counts_overhang", &a.counts_overhang}}};
+}
+
+Record Describe(GemmForm& a) {
+  return {"GemmForm",
+          {{"transpose_a", &a.transpose_a},
+           {"transpose_b", &a.transpose_b},
+           {"alpha", &a.alpha},
+           {"beta", &a.beta}}};
+}
+
+Record Describe(Normalization& a) {
+  return {"Normalization", {{"axis", &a.axis}, {"epsilon", &a.epsilon}}};
+}
+
+Record Describe(Axis& a) { return {"Axis", {{"axis", &a.axis}}}; }
+
+Record Describe(Axes& a) { return {"Axes", {{"axes", &a.axes}}}; }
+
+Record Describe(SliceRange& a) {
+  return {"SliceRange", {{"starts", &a.starts}, {"steps", &a.steps}}};
+}
+
+Record Describe(Padding& a) {
+  return {"Padding", {{"begin", &a.begin}, {"end", &a.end}, {"value", &a.value}}};
+}
+
+Record Describe(Bordering& a) {
+  Record record{"Bordering", Describe(a.padding).fields};
+  record.fields.push_back({"mode", OneOf(a.mode, {"constant", "edge", "reflect", "wrap"})});
+  return record;
+}
+
+Record Describe(Resampling& a) {
+  return {"Resampling",
+          {{"linear", &a.linear},
+           {"coordinates", &a.coordinates},
+           {"rounding", &a.rounding},
+           {"axes", &a.axes},
+           {"scales", &a.scales}}};
+}
+
+Record Describe(Reduction& a) {
+  return {"Reduction", {{"drops_axes", &a.drops_axes}, {"first_axis", &a.first_axis}}};
+}
+
+Record Describe(Part& a) {
+  return {"Part", {{"axis", &a.axis}, {"index", &a.index}, {"count", &a.count}}};
+}
+
+Record Describe(Reshaping& a) {
+  Choice rule = OneOf(a.rule, {"target", "target_with_zeros", "flatten", "rows", "squeeze",
+                               "unsqueeze", "per_channel"});
+  return {"Reshaping", {{"rule", std::move(rule)}, {"axis", &a.axis}}};
+}
+
+Record Describe(AxisRange& a) { return {"AxisRange", {{"start", &a.start}, {"end", &a.end}}}; }
+
+}  // namespace
+
+Record RecordOf(Attributes& attributes) {
+  return std::visit([](auto& each) { return Describe(each); }, attributes);
+}
+
+Record RecordOf(Epilogue& a) {
+  return {"Epilogue", {{"residual", &a.residual}, {"low", &a.low}, {"high", &a.high}}};
+}
+
+Record RecordOf(Quantization& a) {
+  return {"Quantization",
+          {{"scales", &a.scales}, {"zero_points", &a.zero_points}, {"axis", &a.axis}}};
+}
+
+Record RecordOf(PackedInputs& a) {
+  return {"Packed", {{"count", &a.count}, {"handle", &a.handle}}};
+}
+
+}  // namespace epforge

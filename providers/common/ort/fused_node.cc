@@ -1,0 +1,98 @@
+#include "ort/fused_node.h"
+
+#include <unistd.h>
+
+#include <atomic>
+
+#include "graph/text.h"
+#include "import/import_node.h"
+#include "ort/memory.h"
+#include "ort/report.h"
+
+namespace epforge {
+namespace {
+
+class SessionWorkers final : public Workers {
+ public:
+  explicit SessionWorkers(const OrtKernelContext* context) : context_(context) {}
+
+  void Run(size_t count, Task task, void* data) const override {
+    // Without batches, a thread takes the next index whenever it is free.
+    Check(Ort().KernelContext_ParallelFor(context_, task, count, /*num_batch=*/0, data));
+  }
+
+ private:
+  const OrtKernelContext* const context_;
+};
+
+void Dump(const Graph& graph) {
+  static std::atomic<int> count;
+  const std::string path = Text("epforge_", getpid(), "_", ++count, ".txt");
+  Naming("The provider option dump_graphs", [&] { WriteFile(path, Print(graph)); });
+}
+
+}  // namespace
+
+FusedNode::FusedNode(Model model, const OrtNode* node, std::shared_ptr<Device> device,
+                     std::shared_ptr<Backend> backend, std::shared_ptr<PlanBytes> plan_bytes,
+                     bool dumps_plans)
+    : OrtNodeComputeInfo{},
+      device_(std::move(device)),
+      device_id_(device_->Info().id),
+      label_(Text("In the partition that ends with ", model.nodes.back().Label())) {
+  ort_version_supported = kOrtVersion;
+  CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+    *state = nullptr;
+    return nullptr;
+  };
+  ReleaseState = [](OrtNodeComputeInfo*, void*) {};
+  Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
+    FusedNode& fused = *static_cast<FusedNode*>(self);
+    return Guard([&] { Naming(fused.label_, [&] { fused.Run(context); }); });
+  };
+
+  Graph& graph = model.graph;
+  for (const auto* input : InputsOf(node)) graph.inputs.push_back(model.IdOf(input));
+  // A constant that ORT passes in needs no copy, unless it is the model's in place of the caller's.
+  for (ValueId id : graph.inputs) {
+    if (!device_->Memory() || !model.replaced.count(id)) graph.values[id].initializer = nullptr;
+  }
+  for (const Node& each : model.nodes) Naming(each.Label(), [&] { ImportNode(each, graph); });
+  partition_ = Naming(label_, [&] {
+    return std::make_unique<Partition>(std::move(graph), std::move(backend), std::move(plan_bytes),
+                                       dumps_plans ? Dump : Partition::Observer());
+  });
+}
+
+void FusedNode::Run(OrtKernelContext* context) {
+  const Graph& graph = partition_->graph();
+  std::vector<Value> values(graph.inputs.size());
+  std::vector<Buffer> inputs;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto* input = Get<const OrtValue*>(Ort().KernelContext_GetInput, context, i);
+    const TensorView view = ViewOf(input);
+    if (const DataType declared = graph.TypeOf(graph.inputs[i]); view.type != declared) {
+      Fail("an input has another type than the model's ", Name(declared));
+    }
+    inputs.push_back(BufferOf(input, device_id_));
+    values[i].shape = view.shape;
+    if (!partition_->DeterminesShapes(i)) continue;
+    HostTensor content(view.type, view.shape, inputs[i].on_device ? nullptr : view.data);
+    if (inputs[i].on_device) {
+      device_->Memory()->Copy({content.data(), false}, inputs[i], content.bytes().size());
+    }
+    values[i].host = std::make_shared<HostTensor>(std::move(content));
+  }
+
+  const std::shared_ptr<CachedPlan> plan = partition_->PlanFor(values);
+  std::vector<Buffer> outputs;
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    const Shape& shape = plan->graph().ShapeOf(graph.outputs[i]);
+    const auto* output =
+        Get<OrtValue*>(Ort().KernelContext_GetOutput, context, i, shape.data(), shape.size());
+    outputs.push_back(BufferOf(output, device_id_));
+  }
+  plan->Run(inputs, outputs, SessionWorkers(context));
+}
+
+}  // namespace epforge
