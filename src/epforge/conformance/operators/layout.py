@@ -82,6 +82,20 @@ def transpose(d: Draw) -> Node:
     return Node(x, perm=d.model.sample(range(x.ndim), x.ndim) if x.ndim and d.chance(0.8) else None)
 
 
+@generates("DepthToSpace", types=ALL_TYPES, exact=True)
+def depth_to_space(d: Draw) -> Node:
+    side = d.pick(1, 2, 2, 3)
+    shape = [d.dim(), d.dim(1) * side**2, d.dim(1), d.dim(1)]
+    return Node(d.hard_values(shape), blocksize=side, mode=d.since(11, "DCR", "CRD"))
+
+
+@generates("SpaceToDepth", types=ALL_TYPES, exact=True)
+def space_to_depth(d: Draw) -> Node:
+    side = d.pick(1, 2, 2, 3)
+    shape = [d.dim(), d.dim(1), d.dim(1) * side, d.dim(1) * side]
+    return Node(d.hard_values(shape), blocksize=side, mode=d.since(28, "DCR", "CRD"))
+
+
 @generates("Concat", types=ALL_TYPES, cases=60, exact=True)
 def concat(d: Draw) -> Node:
     shape = d.shape(min_rank=1)
