@@ -26,6 +26,8 @@ class Scratch {
  public:
   // Valid for the current operation.
   virtual void* Take(size_t bytes) = 0;
+  // Valid for the launch that is queued next. It is apart from all that `Take` gave.
+  virtual void* Workspace(size_t bytes) = 0;
 
  protected:
   ~Scratch() = default;

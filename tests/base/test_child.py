@@ -30,6 +30,10 @@ def count_and_end(ending):
         raise KeyError("x")
 
 
+def name_of_module(name):
+    return __import__(name).__name__
+
+
 def crash_at_exit():
     atexit.register(os.abort)
     return "answer"
@@ -64,6 +68,12 @@ def test_a_crash_at_exit_fails_a_call_and_not_a_probe():
     with pytest.raises(ChildError, match="while shutting down"):
         Child().call(crash_at_exit).result()
     assert probe(crash_at_exit) == "answer"
+
+
+def test_a_probe_imports_what_its_caller_could(tmp_path):
+    (tmp_path / "vendor_bindings.py").write_text("")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    assert probe(name_of_module, "vendor_bindings", environment=environment) == "vendor_bindings"
 
 
 def test_a_hang_is_cut_short():

@@ -34,7 +34,7 @@ class Mirror(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/mirror"
         self.package, self.fault, self.requests = package, None, []
-        self.logins, self.moved_to = [], None
+        self.logins, self.proxy_logins, self.moved_to = [], [], None
         self.stalled, self.resume = threading.Event(), threading.Event()
 
     def handle_error(self, request, client_address):
@@ -46,6 +46,7 @@ class Handler(BaseHTTPRequestHandler):
         mirror = self.server
         mirror.requests.append(self.path)
         mirror.logins.append(self.headers["Authorization"])
+        mirror.proxy_logins.append(self.headers["Proxy-Authorization"])
         if mirror.moved_to:
             self.send_response(302)
             self.send_header("Location", f"{mirror.moved_to}/{FILE}")
@@ -288,7 +289,7 @@ def download(package, channel, folder):
     downloads.download(pin, channel, folder / "archive")
 
 
-@pytest.mark.parametrize("place", ["url", "netrc"])
+@pytest.mark.parametrize("place", ["url", ".netrc", "named"])
 def test_a_login_goes_to_the_mirror_and_not_where_it_redirects(
     mirror, package, tmp_path, monkeypatch, place
 ):
@@ -297,8 +298,9 @@ def test_a_login_goes_to_the_mirror_and_not_where_it_redirects(
     if place == "url":
         channel = channel.replace("://", "://user:hunter%402@")
     else:
-        (tmp_path / ".netrc").write_text("machine 127.0.0.1 login user password hunter@2\n")
-        (tmp_path / ".netrc").chmod(0o600)
+        (tmp_path / place).write_text("machine 127.0.0.1 login user password hunter@2\n")
+        (tmp_path / place).chmod(0o644)
+        monkeypatch.setenv("NETRC", str(tmp_path / place) if place == "named" else "")
     with serving(package) as storage:
         mirror.moved_to = storage.url
         download(package, channel, tmp_path)
@@ -314,9 +316,21 @@ def test_a_proxy_is_used_unless_the_mirror_is_exempt(
         monkeypatch.setenv(variable, proxy.url.removesuffix("/mirror"))
         download(package, mirror.url, tmp_path)
         assert (proxy.requests, mirror.requests) == ([f"{mirror.url}/{FILE}"], [])
+        for exempt in ("127.0.0.1", "localhost, 127.0.0.0/8"):
+            monkeypatch.setenv("NO_PROXY", exempt)
+            download(package, mirror.url, tmp_path)
+        assert (len(proxy.requests), len(mirror.requests)) == (1, 2)
+
+
+@pytest.mark.parametrize(("login", "sent"), [("user:secret", b"user:secret"), ("token", b"token:")])
+def test_the_login_of_a_proxy_goes_to_it_alone(mirror, package, tmp_path, monkeypatch, login, sent):
+    with serving(package) as proxy:
+        monkeypatch.setenv("http_proxy", f"http://{login}@127.0.0.1:{proxy.server_port}")
+        download(package, mirror.url, tmp_path)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         download(package, mirror.url, tmp_path)
-        assert (len(proxy.requests), len(mirror.requests)) == (1, 1)
+    assert proxy.proxy_logins == [f"Basic {base64.b64encode(sent).decode()}"]
+    assert mirror.proxy_logins == [None]
 
 
 def test_a_busy_mirror_is_asked_again(mirror, package, tmp_path):

@@ -32,6 +32,19 @@ void* GrowingScratch::Take(size_t bytes) {
   return block_.get() + std::exchange(used_, end);
 }
 
+void* GrowingScratch::Workspace(size_t bytes) {
+  if (bytes == 0) return nullptr;
+  if (rules_.Footprint(bytes) > SizeOf(workspace_)) {
+    if (workspace_) {
+      moved_ = true;
+      stream_.Synchronize();
+      workspace_.reset();
+    }
+    workspace_ = storage_.Take(SizeClass(rules_.Footprint(bytes)));
+  }
+  return workspace_.get();
+}
+
 void GrowingScratch::Settle() {
   outgrown_.clear();
   moved_ = false;

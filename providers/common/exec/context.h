@@ -16,6 +16,7 @@ class GrowingScratch final : public Scratch {
       : storage_(storage), rules_(rules), stream_(stream) {}
 
   void* Take(size_t bytes) override;
+  void* Workspace(size_t bytes) override;
   void BeginOperation() { used_ = 0; }
   // Whether memory that it once gave out has been replaced since the last `Settle`.
   bool HasMoved() const { return moved_; }
@@ -27,6 +28,7 @@ class GrowingScratch final : public Scratch {
   const MemoryRules rules_;
   Stream& stream_;
   Block block_;
+  Block workspace_;
   size_t used_ = 0;
   bool moved_ = false;
   std::vector<Block> outgrown_;

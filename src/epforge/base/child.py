@@ -136,7 +136,7 @@ def probe(
 
     An `OSError` or `EpforgeError` of the function is passed on. Any other end is a `ChildError`.
     """
-    child = Child(environment, timeout, (sys.executable, "-I"), shuts_down=False)
+    child = Child(environment, timeout, shuts_down=False)
     answer: _Answer = child.call(function, *arguments).result()
     return answer
 

@@ -1,10 +1,13 @@
 """Saves one URL to a file. The usual variables name proxies and certificates."""
 
+import base64
 import http.client
 import netrc
+import os
 import shutil
 import time
 from contextlib import suppress
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from urllib import request  # noqa: TID251
 from urllib.error import HTTPError, URLError
@@ -41,9 +44,7 @@ def _receive(url: str, file: Path) -> None:
     proxies = request.getproxies()
     if "all" in proxies:
         proxies = dict.fromkeys(("http", "https"), proxies["all"]) | proxies
-    opener = request.build_opener(
-        request.ProxyHandler(proxies), request.HTTPBasicAuthHandler(logins)
-    )
+    opener = request.build_opener(_Proxies(proxies), request.HTTPBasicAuthHandler(logins))
     opener.addheaders = [("User-Agent", f"epforge/{__version__}")]
     with (
         opener.open(parts._replace(netloc=host).geturl(), timeout=STALL_SECONDS) as response,
@@ -54,13 +55,31 @@ def _receive(url: str, file: Path) -> None:
             raise ConnectionError(f"the connection ended {missing:,} bytes too soon")
 
 
+class _Proxies(request.ProxyHandler):
+    """Adds what curl has: networks in `no_proxy`, and a proxy's login that is only a token."""
+
+    def proxy_open(self, req: request.Request, proxy: str, type: str) -> object:
+        for network in request.getproxies().get("no", "").split(","):
+            with suppress(ValueError):
+                address = ip_address(urlsplit(req.full_url).hostname or "")
+                if address in ip_network(network.strip(), strict=False):
+                    return None
+        parts = urlsplit(proxy)
+        if parts.username and not parts.password and not request.proxy_bypass(req.host):
+            token = base64.b64encode(f"{unquote(parts.username)}:".encode()).decode()
+            req.add_unredirected_header("Proxy-Authorization", f"Basic {token}")
+        return super().proxy_open(req, proxy, type)
+
+
 def _login(url: str) -> tuple[str, str] | None:
     """The one in the URL, or else the one in ~/.netrc."""
     parts = urlsplit(url)
     if parts.username:
         return unquote(parts.username), unquote(parts.password or "")
     with suppress(OSError, netrc.NetrcParseError):
-        if parts.hostname and (entry := netrc.netrc().authenticators(parts.hostname)):
+        # Unless it is named, a file that others may read counts as malformed.
+        file = netrc.netrc(os.environ.get("NETRC") or Path.home() / ".netrc")
+        if parts.hostname and (entry := file.authenticators(parts.hostname)):
             return entry[0], entry[2]
     return None
 
@@ -74,4 +93,6 @@ def _may_pass(cause: object) -> bool:
 def _describe(cause: object) -> str:
     if isinstance(cause, TimeoutError):
         return f"nothing arrived for {STALL_SECONDS:g} s"
+    if isinstance(cause, HTTPError) and cause.code == http.HTTPStatus.UNAUTHORIZED:
+        return f"{cause}. Give a valid login in the URL, or in a well-formed ~/.netrc"
     return str(getattr(cause, "strerror", None) or cause)

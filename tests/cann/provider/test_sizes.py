@@ -96,6 +96,14 @@ def test_products_of_many_tiles_need_bounded_memory(host):
     assert np.all(product.run(session, ones) == 256)
 
 
+def test_a_first_run_needs_little_more_memory_than_it_keeps(host):
+    # The parts of its exact product take 14 MB, and the workspaces come after them.
+    product = Product("MatMul", (256, 512), (512, 256))
+    session = product.open(host.load(soc="Ascend310P3"), npu_mem_limit=str(18 << 20))
+    ones = [np.ones(shape, np.float32) for shape in product.shapes]
+    assert np.all(product.run(session, ones) == 512)
+
+
 #: No two neighbours among these axes can be joined.
 EVEN, ODD = (2, 1) * 5, (1, 2) * 5
 FULL = (2,) * 10

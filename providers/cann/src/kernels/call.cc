@@ -1,6 +1,5 @@
 #include "kernels/call.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "graph/log.h"
@@ -124,15 +123,14 @@ void Launch::Submit(const Operator& function, aclnnStatus prepared, uint64_t byt
     if (prepared == kInvalidOperand) throw Rejection(message);
     Fail(message);
   }
+  void* workspace = nullptr;
   try {
-    if (bytes > workspace_bytes_) workspace_ = addresses_.step.scratch.Take(bytes);
-    workspace_bytes_ = std::max(workspace_bytes_, bytes);
+    workspace = addresses_.step.scratch.Workspace(bytes);
   } catch (...) {
     Discard(executor);
     throw;
   }
-  const aclnnStatus code =
-      function.launch(bytes > 0 ? workspace_ : nullptr, bytes, executor, stream_);
+  const aclnnStatus code = function.launch(workspace, bytes, executor, stream_);
   if (code != ACL_SUCCESS) CheckStatus(Text("aclnn", function.name), code);
 }
 

@@ -83,9 +83,6 @@ class Launch {
  private:
   const Addresses addresses_;
   const aclrtStream stream_;
-  // The stream runs in order, so one call's workspace serves the next.
-  void* workspace_ = nullptr;
-  uint64_t workspace_bytes_ = 0;
 };
 
 class AnyCall {
