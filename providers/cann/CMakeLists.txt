@@ -12,6 +12,8 @@ epforge_add_provider(cann SOURCES
   src/kernels/contraction.cc
   src/kernels/convolution.cc
   src/kernels/copying.cc
+  src/kernels/indexing.cc
+  src/kernels/integer.cc
   src/kernels/launcher.cc
   src/kernels/matrix.cc
   src/kernels/movement.cc

@@ -36,50 +36,73 @@ core_library(epforge_core_parser USES epforge_core_graph SOURCES graph/parse.cc)
 core_library(epforge_core_ops USES epforge_core_graph SOURCES
   ops/axes.cc
   ops/definition.cc
+  ops/einsum.cc
   ops/elementwise.cc
   ops/emitter.cc
+  ops/indexing.cc
   ops/matrix.cc
   ops/movement.cc
   ops/normalization.cc
   ops/padding.cc
   ops/quantization.cc
+  ops/recurrence.cc
   ops/reduction.cc
   ops/resize.cc
+  ops/sampling.cc
   ops/shape.cc
+  ops/shaped.cc
   ops/slicing.cc
+  ops/unfolding.cc
   ops/window.cc)
 
 set(importers
+  import/attention.cc
   import/elementwise.cc
+  import/indexing.cc
   import/matrix.cc
   import/movement.cc
   import/normalization.cc
   import/quantization.cc
+  import/recurrent.cc
   import/reduction.cc
   import/resize.cc
+  import/rotary.cc
   import/shape.cc
   import/slicing.cc
+  import/spectrum.cc
   import/window.cc)
 core_library(epforge_core_import USES epforge_core_ops SOURCES
   import/builder.cc
+  import/extents.cc
   import/node.cc
   import/registry.cc
   ${importers})
 
 core_library(epforge_core_passes USES epforge_core_ops SOURCES
   passes/attention.cc
+  passes/constants.cc
   passes/decompose.cc
   passes/fuse.cc
   passes/host.cc
+  passes/integer.cc
   passes/memory.cc
   passes/specialize.cc
-  passes/uses.cc)
+  passes/uses.cc
+  passes/widen.cc)
 
 # The passes that only run if a backend asks for them.
 core_library(epforge_core_rewrites USES epforge_core_passes SOURCES
   passes/epilogue.cc
   passes/folding.cc
   passes/layout.cc)
+
+# These run when a session or a plan is made, and never in a warm run. They compile in half the
+# time at -O1. A sanitizer's build has its own level.
+if(NOT EPFORGE_SANITIZE)
+  foreach(part IN ITEMS ops import passes rewrites)
+    target_compile_options(epforge_core_${part} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  endforeach()
+endif()
 
 core_library(epforge_core_exec USES epforge_core_passes SOURCES
   exec/context.cc

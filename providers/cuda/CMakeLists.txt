@@ -21,7 +21,8 @@ add_custom_command(
     kernels.cu -o "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin"
   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/kernels"
   DEPENDS "${EPFORGE_CUDA_NVCC}" kernels/kernels.cu kernels/arguments.h kernels/elementwise.h
-    kernels/matrix.h kernels/movement.h kernels/rows.h kernels/thread.h kernels/window.h
+    kernels/indexing.h kernels/matrix.h kernels/movement.h kernels/rows.h kernels/thread.h
+    kernels/window.h
   COMMENT "Compiling the CUDA kernels for sm_${codes}"
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_command(
@@ -42,6 +43,7 @@ epforge_add_provider(cuda SOURCES
   src/ops/cudnn_calls.cc
   src/ops/elementwise.cc
   src/ops/filters.cc
+  src/ops/indexing.cc
   src/ops/launcher.cc
   src/ops/matrix.cc
   src/ops/movement.cc

@@ -20,6 +20,7 @@
 #include "passes/layout.h"
 #include "passes/memory.h"
 #include "passes/specialize.h"
+#include "passes/uses.h"
 #include "toy_backend.h"
 
 namespace epforge {
@@ -44,6 +45,11 @@ std::vector<std::string> Split(const std::string& text, char separator) {
   return parts;
 }
 
+int NumberOf(const std::string& recipe) {
+  static std::map<std::string, int> numbers;
+  return numbers.emplace(recipe, 100 + numbers.size()).first->second;
+}
+
 struct NoWorkers final : Workers {
   void Run(size_t, Task, void*) const override {}
 };
@@ -64,6 +70,12 @@ class Driver {
         {"import", [&] { Import(Split(words.at(1), ',')); }},
         {"check", [&] { Check(); }},
         {"decompose", [&] { Decompose(graph_, *backend_); }},
+        {"adapt",
+         [&] {
+           Adapt(graph_, *backend_);
+           RemoveUnusedOps(graph_);
+         }},
+        {"constants", [&] { folder_.Fold(graph_); }},
         {"host", [&] { PlaceOnHost(graph_, *backend_); }},
         {"fold", [&] { Fold(graph_, accepts); }},
         {"resolve", [&] { Resolve(graph_, *backend_); }},
@@ -119,7 +131,7 @@ class Driver {
 
   // Once for each length, which every unknown extent takes. Each input counts up from 0.
   void Run(const std::vector<std::string>& lengths) {
-    Partition partition(graph_, backend_, std::make_shared<PlanBytes>(0));
+    Partition partition(graph_, backend_, std::make_shared<PlanBytes>(0), NumberOf);
     for (const std::string& length : lengths) {
       std::vector<Value> values;
       std::vector<HostTensor> tensors;
@@ -149,6 +161,7 @@ class Driver {
   }
 
   ValueNames names_;
+  ConstantFolder folder_{NumberOf};
   ToyCounts counts_;
   Graph graph_;
   const std::shared_ptr<Backend> backend_;

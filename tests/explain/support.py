@@ -66,12 +66,12 @@ def explained(plugin, model, folder, *, hints=None, dump=None, page=False, **opt
 
 
 def ladder(count):
-    """`count` nodes in residual blocks. No provider takes the Atan that ends every fourth block."""
+    """`count` nodes in residual blocks. No provider takes the Softsign that ends every fourth block."""
     g = GraphBuilder("ladder", opset=17)
     x = g.input("x", ["batch", 8])
     for block in range(count // 5):
         branch = g.op("Tanh", g.op("MatMul", x, g.weight(8, 8)))
         x = g.op("Add", g.op("Mul", branch, x), x)
-        x = g.op("Atan" if block % 4 == 3 else "Sigmoid", x)
+        x = g.op("Softsign" if block % 4 == 3 else "Sigmoid", x)
     g.output(x, ["batch", 8])
     return g.model()

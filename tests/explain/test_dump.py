@@ -19,7 +19,7 @@ CONTROL_FLOW = """(float[n] x, bool choice, int64 trips) => (float[n] y) <float[
     g = local.Bend(h)
     p = If(choice) <
         then_branch = yes () => (float[n] a) { m = Mul(g, k)  a = HardSwish(m) },
-        else_branch = no () => (float[n] a) { m = Atan(g)  a = Mul(m, k) }
+        else_branch = no () => (float[n] a) { m = Softsign(g)  a = Mul(m, k) }
     >
     y = Loop(trips, , p) <
         body = body (int64 i, bool go, float[n] v) => (bool on, float[n] next) {
@@ -27,7 +27,7 @@ CONTROL_FLOW = """(float[n] x, bool choice, int64 trips) => (float[n] y) <float[
         }
     >
 }"""
-BEND = '<domain: "local", opset_import: ["": 17]> Bend (a) => (b) { t = Tanh(a)  b = Atan(t) }'
+BEND = '<domain: "local", opset_import: ["": 17]> Bend (a) => (b) { t = Tanh(a)  b = Softsign(t) }'
 
 
 def checked(path):
@@ -125,7 +125,7 @@ def with_a_name_in_gbk(model):
 )
 def test_rarer_ways_to_write_a_model(plugin, tmp_path, write):
     model = parse("""(float[1, 2] x) => (float[1, 2] y) <float[1, 2] w = {0, 3}> {
-        a = Add(x, w)  b = Atan(a)  y = Mul(b, w)
+        a = Add(x, w)  b = Softsign(a)  y = Mul(b, w)
     }""")
     (tmp_path / "model.onnx").write_bytes(write(model))
     result = explained(plugin, tmp_path / "model.onnx", tmp_path, dump=tmp_path / "dump")
@@ -161,13 +161,13 @@ def test_ranks_that_only_a_run_of_each_subgraph_can_tell(plugin, tmp_path):
     model = parse("""(float[1, n] x, bool choice) => (float[n] y) <float[2, 1] start = {1, 2}> {
         h = Tanh(x)
         y = If(choice) <
-            then_branch = yes () => (float[n] p) { z = Squeeze(h)  a = Atan(z)  p = Tanh(a) },
+            then_branch = yes () => (float[n] p) { z = Squeeze(h)  a = Softsign(z)  p = Tanh(a) },
             else_branch = no () => (float[n] q) {
                 k = Squeeze(h)
                 trips = Size(k)
                 sum = Loop(trips, , start) <
                     body = body (int64 i, bool go, float[] v) => (bool on, float[] next) {
-                        on = Identity(go)  b = Atan(v)  c = Mul(b, k)  next = Tanh(c)
+                        on = Identity(go)  b = Softsign(v)  c = Mul(b, k)  next = Tanh(c)
                     }
                 >
                 q = ReduceMax<axes = [0], keepdims = 0>(sum)
@@ -197,7 +197,7 @@ def test_large_weights_go_from_external_data_to_external_data(plugin, tmp_path, 
 
 
 def test_a_dump_replaces_the_last_and_no_name_becomes_a_path(run, tmp_path):
-    model = parse("(float[2] x) => (float[2] y) { a = Tanh(x)  b = Atan(a)  y = Tanh(b) }")
+    model = parse("(float[2] x) => (float[2] y) { a = Tanh(x)  b = Softsign(a)  y = Tanh(b) }")
     model.graph.name = model.graph.node[0].name = "../../escaped"
     dump = tmp_path / "输出 folder"
     dump.mkdir()

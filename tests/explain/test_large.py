@@ -25,7 +25,9 @@ def test_a_model_past_2_gb(tmp_path):
         return epforge(*words, *tree, cwd=tmp_path)
 
     rows, width = 2**19 + 2**10, 1024
-    model = parse("(int64[n] ids) => (float[n, 1024] y) { e = Gather(table, ids)  y = Atan(e) }")
+    model = parse(
+        "(int64[n] ids) => (float[n, 1024] y) { e = Gather(table, ids)  y = Softsign(e) }"
+    )
     table = model.graph.initializer.add(name="table", data_type=1, dims=[rows, width])
     table.data_location = onnx.TensorProto.EXTERNAL
     table.external_data.add(key="location", value="table.bin")
@@ -44,7 +46,7 @@ def test_a_model_past_2_gb(tmp_path):
     del session
     shutil.rmtree(tmp_path / "dump")
     run("smoke", "--model", "model.onnx", "--inputs", "ids.npz", "--allow-fallback").ok()
-    assert "Atan,Gather" in epforge("ops", "collect", tmp_path / "model.onnx").ok().stdout
+    assert "Softsign,Gather" in epforge("ops", "collect", tmp_path / "model.onnx").ok().stdout
 
 
 def test_a_reduced_release(tmp_path):

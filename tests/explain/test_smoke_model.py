@@ -21,7 +21,7 @@ from epforge.verify.trial import Trial
 
 pytestmark = pytest.mark.native
 
-MIXED = "(float[n, 3] x) => (float[n, 3] y) { a = Tanh(x)  y = Atan(a) }"
+MIXED = "(float[n, 3] x) => (float[n, 3] y) { a = Tanh(x)  y = Softsign(a) }"
 
 
 def checked(plugin, model, folder, **keywords):
@@ -42,13 +42,13 @@ def test_fallback_fails_unless_it_is_allowed(plugin, tmp_path):
     result = checked(plugin, parse(MIXED), tmp_path)
     assert not result.passed
     assert "1 of 2 nodes fell back" in result.message
-    assert "Atan is not implemented" in result.message
+    assert "Softsign is not implemented" in result.message
     result = checked(plugin, parse(MIXED), tmp_path, allow_fallback=True)
     assert (result.passed, result.provider_nodes, result.cpu_nodes) == (True, 1, 1)
 
 
 def test_a_run_wholly_on_the_cpu_never_passes(plugin, tmp_path):
-    model = parse("(float[3] x) => (y) { y = Atan(x) }")
+    model = parse("(float[3] x) => (y) { y = Softsign(x) }")
     assert not checked(plugin, model, tmp_path, allow_fallback=True).passed
 
 

@@ -48,7 +48,12 @@ def test_the_named_option_has_the_tolerance_of_float16(on_chip):
 
 
 def test_wrong_numbers_under_an_option_point_to_rtol(emulated, tmp_path):
-    flags = ["--model", save(generate("resnet").model, tmp_path), "--option", "exclude_ops=Atan"]
+    flags = [
+        "--model",
+        save(generate("resnet").model, tmp_path),
+        "--option",
+        "exclude_ops=Softsign",
+    ]
     emulated("aclnnMaxPool", *flags).fails(1, "give --rtol")
 
 

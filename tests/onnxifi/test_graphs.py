@@ -31,10 +31,8 @@ def blank(*shape, dtype="float32"):
 @pytest.mark.parametrize("ir_version", [3, 10])
 @pytest.mark.parametrize("way", ["descriptor", "initializer", "both"])
 def test_weights_become_constants(host, way, ir_version):
-    # No provider has Atan, so the model works only if ORT can fold it.
-    text = (
-        "(float[2, 3] x, float[3] v, float[3] w) => (y) { a = Atan(v) b = Add(a, w) y = Add(x, b) }"
-    )
+    # No provider has Softsign, so the model works only if ORT can fold it.
+    text = "(float[2, 3] x, float[3] v, float[3] w) => (y) { a = Softsign(v) b = Add(a, w) y = Add(x, b) }"
     model = onnx.load_from_string(model_of(text, 8, ir_version))
     weights = {"v": W / 4, "w": W}
     for name in {"descriptor": "", "initializer": "vw", "both": "v"}[way]:

@@ -53,7 +53,7 @@ emulator_part(runtime -O1 capture.cc devices.cc transfers.cc)
 emulator_part(base -O1 objects.cc)
 emulator_part(nn -O2
   activation.cc convolution.cc cube.cc indexing.cc matmul.cc normalization.cc pooling.cc)
-emulator_part(math -O1 binary.cc movement.cc reduction.cc unary.cc)
+emulator_part(math -O1 binary.cc movement.cc ordering.cc reduction.cc unary.cc)
 
 find_package(Threads REQUIRED)
 emulator_library(cann_emulator "${folder}" epforge_cann_emulator core core)

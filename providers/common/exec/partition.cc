@@ -5,18 +5,25 @@
 #include "passes/decompose.h"
 #include "passes/host.h"
 #include "passes/specialize.h"
+#include "passes/uses.h"
 
 namespace epforge {
 
 Partition::Partition(Graph graph, std::shared_ptr<Backend> backend,
-                     std::shared_ptr<PlanBytes> plan_bytes, Observer observer)
+                     std::shared_ptr<PlanBytes> plan_bytes, WeightNumbering numbering,
+                     Observer observer)
     : backend_(std::move(backend)),
       observer_(std::move(observer)),
       graph_(std::move(graph)),
       plans_(std::move(plan_bytes)) {
-  Decompose(graph_, *backend_);
+  Adapt(graph_, *backend_);
+  RemoveUnusedOps(graph_);
   determines_shapes_ = PlaceOnHost(graph_, *backend_);
+  ConstantFolder folder(std::move(numbering));
+  // The backend may want to keep a weight quantised.
+  folder.Fold(graph_, OpKind::kDequantize);
   backend_->Rewrite(graph_);
+  folder.Fold(graph_);
   Verify(graph_, Phase::kLoaded);
   VerifyOperations(graph_, /*planned=*/false);
   weights_ = backend_->Load(graph_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "exec/plan_cache.h"
+#include "passes/constants.h"
 
 namespace epforge {
 
@@ -12,7 +13,7 @@ class Partition {
 
   // `graph` is as it was imported. Its constants' contents need only last for this call.
   Partition(Graph graph, std::shared_ptr<Backend> backend, std::shared_ptr<PlanBytes> plan_bytes,
-            Observer observer = {});
+            WeightNumbering numbering, Observer observer = {});
 
   const Graph& graph() const { return graph_; }
   // Whether a plan depends on this input's content, and not only on its shape.

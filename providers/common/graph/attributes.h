@@ -12,7 +12,7 @@
 
 namespace epforge {
 
-// `alpha` scales the negative side, `scale` the whole result, or Attention's scores.
+// `alpha` scales the negative side, and `scale` the whole result.
 struct Coefficients {
   float alpha = 1;
   float scale = 1;
@@ -90,16 +90,94 @@ struct Bordering {
   Padding padding = {};
 };
 
+enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
+
 // The two modes are in ONNX's words. There is a scale for each of `axes`.
 struct Resampling {
-  bool linear = false;
+  Interpolation interpolation = Interpolation::kNearest;
   std::string coordinates = {};
   std::string rounding = {};
+  float cubic_coefficient = -0.75f;
+  bool excludes_outside = false;
   Shape axes = {};
   std::vector<float> scales = {};
 };
 
-// Of a reduction, whose parameter lists its axes. If that is empty, it takes all from `first_axis`.
+// Of GridSample. A constant border is 0.
+struct Sampling {
+  Interpolation interpolation = Interpolation::kLinear;
+  BorderMode border = BorderMode::kConstant;
+  bool aligns_corners = false;
+};
+
+// Between the two products: scale, add a bias, fill what a boolean mask hides, and take the
+// softmax. The bias is the fourth input and the mask the last. Both broadcast to the scores.
+struct Attending {
+  float scale = 1;
+  bool has_bias = false;
+  bool has_mask = false;
+  bool hides_where_true = false;
+  float fill = 0;
+  // Whether the bias is added after the filling, and not before it.
+  bool adds_last = false;
+  // Whether a row of weights that is NaN becomes zeros.
+  bool zeroes_nan = false;
+};
+
+// How an update joins the element that it lands on. Of several that replace one, any may stay.
+enum class Merge : uint8_t { kReplace, kAdd, kMul, kMax, kMin };
+
+struct Merging {
+  Merge merge = Merge::kReplace;
+  int64_t axis = 0;
+};
+
+// NaN is the greatest.
+struct Ranking {
+  bool descending = true;
+  int64_t axis = -1;
+  int64_t count = 0;
+};
+
+struct Scanning {
+  bool exclusive = false;
+  bool reverse = false;
+  int64_t axis = 0;
+};
+
+// `kLinearGru` applies its reset gate after the product, as PyTorch does.
+enum class Cell : uint8_t { kPlain, kGru, kLinearGru, kLstm };
+enum class Gate : uint8_t { kSigmoid, kTanh, kRelu };
+
+// One direction of a recurrent layer, with the gates in ONNX's order. The inputs are:
+//   the input's share of the gates, with the biases  [steps, batch, gates * width]
+//   the recurrent weights                            [width, gates * width]
+//   the first state                                  [batch, width]
+//   an LSTM's first cell state, or the recurrent bias of a GRU's last gate
+//   any peepholes, and any lengths as int64
+// The outputs are the state of each step, the last state, and an LSTM's last cell state.
+struct Recurrent {
+  Cell cell = Cell::kPlain;
+  bool reverse = false;
+  // ONNX's three activations.
+  Gate f = Gate::kSigmoid;
+  Gate g = Gate::kTanh;
+  Gate h = Gate::kTanh;
+  // 0 for none.
+  float clip = 0;
+  bool has_peepholes = false;
+  bool has_lengths = false;
+
+  int64_t GateCount() const { return cell == Cell::kPlain ? 1 : cell == Cell::kLstm ? 4 : 3; }
+};
+
+// Einsum's, without spaces.
+struct Equation {
+  std::string text;
+};
+
+// Of a reduction, whose parameter lists its axes. If that is empty, it takes all from `first_axis`,
+// which may count from the end.
 struct Reduction {
   bool drops_axes = false;
   int64_t first_axis = 0;
@@ -140,6 +218,7 @@ struct AxisRange {
 
 using Attributes =
     std::variant<std::monostate, Coefficients, Bounds, Window, GemmForm, Normalization, Axis, Axes,
-                 SliceRange, Padding, Bordering, Resampling, Reduction, Part, Reshaping, AxisRange>;
+                 SliceRange, Padding, Bordering, Resampling, Reduction, Part, Reshaping, AxisRange,
+                 Sampling, Attending, Merging, Ranking, Scanning, Recurrent, Equation>;
 
 }  // namespace epforge

@@ -57,17 +57,25 @@ Record Describe(Padding& a) {
   return {"Padding", {{"begin", &a.begin}, {"end", &a.end}, {"value", &a.value}}};
 }
 
+Choice OneOf(BorderMode& mode) { return OneOf(mode, {"constant", "edge", "reflect", "wrap"}); }
+
+Choice OneOf(Interpolation& mode) { return OneOf(mode, {"nearest", "linear", "cubic"}); }
+
+Choice OneOf(Gate& gate) { return OneOf(gate, {"sigmoid", "tanh", "relu"}); }
+
 Record Describe(Bordering& a) {
   Record record{"Bordering", Describe(a.padding).fields};
-  record.fields.push_back({"mode", OneOf(a.mode, {"constant", "edge", "reflect", "wrap"})});
+  record.fields.push_back({"mode", OneOf(a.mode)});
   return record;
 }
 
 Record Describe(Resampling& a) {
   return {"Resampling",
-          {{"linear", &a.linear},
+          {{"interpolation", OneOf(a.interpolation)},
            {"coordinates", &a.coordinates},
            {"rounding", &a.rounding},
+           {"cubic_coefficient", &a.cubic_coefficient},
+           {"excludes_outside", &a.excludes_outside},
            {"axes", &a.axes},
            {"scales", &a.scales}}};
 }
@@ -87,6 +95,51 @@ Record Describe(Reshaping& a) {
 }
 
 Record Describe(AxisRange& a) { return {"AxisRange", {{"start", &a.start}, {"end", &a.end}}}; }
+
+Record Describe(Sampling& a) {
+  return {"Sampling",
+          {{"interpolation", OneOf(a.interpolation)},
+           {"border", OneOf(a.border)},
+           {"aligns_corners", &a.aligns_corners}}};
+}
+
+Record Describe(Attending& a) {
+  return {"Attending",
+          {{"scale", &a.scale},
+           {"has_bias", &a.has_bias},
+           {"has_mask", &a.has_mask},
+           {"hides_where_true", &a.hides_where_true},
+           {"fill", &a.fill},
+           {"adds_last", &a.adds_last},
+           {"zeroes_nan", &a.zeroes_nan}}};
+}
+
+Record Describe(Merging& a) {
+  return {"Merging",
+          {{"merge", OneOf(a.merge, {"replace", "add", "mul", "max", "min"})}, {"axis", &a.axis}}};
+}
+
+Record Describe(Ranking& a) {
+  return {"Ranking", {{"descending", &a.descending}, {"axis", &a.axis}, {"count", &a.count}}};
+}
+
+Record Describe(Scanning& a) {
+  return {"Scanning", {{"exclusive", &a.exclusive}, {"reverse", &a.reverse}, {"axis", &a.axis}}};
+}
+
+Record Describe(Recurrent& a) {
+  return {"Recurrent",
+          {{"cell", OneOf(a.cell, {"plain", "gru", "linear_gru", "lstm"})},
+           {"reverse", &a.reverse},
+           {"f", OneOf(a.f)},
+           {"g", OneOf(a.g)},
+           {"h", OneOf(a.h)},
+           {"clip", &a.clip},
+           {"has_peepholes", &a.has_peepholes},
+           {"has_lengths", &a.has_lengths}}};
+}
+
+Record Describe(Equation& a) { return {"Equation", {{"text", &a.text}}}; }
 
 }  // namespace
 

@@ -7,6 +7,8 @@
 namespace epforge {
 
 inline constexpr int kNoWeight = -1;
+// The host keeps the content of a constant up to this size, for use while planning.
+inline constexpr int64_t kMaxHostElements = 1024;
 
 struct Value {
   DataType type = DataType::kUndefined;

@@ -14,14 +14,15 @@ namespace epforge {
   X(Abs) X(Neg) X(Exp) X(Log) X(Sin) X(Cos) X(Floor) X(Ceil) X(Round) X(Reciprocal) X(Sqrt)    \
   X(Erf) X(Sign) X(Relu) X(Sigmoid) X(Tanh) X(Gelu) X(GeluTanh) X(HardSwish) X(Softplus)       \
   X(Mish) X(Silu) X(Not) X(LeakyRelu) X(Elu) X(Clip) X(Cast)                                   \
+  X(Tan) X(Asin) X(Acos) X(Atan) X(Sinh) X(Cosh) X(Asinh) X(Acosh) X(Atanh)                    \
   /* Elementwise, broadcasting. */                                                             \
   X(Add) X(Sub) X(Mul) X(Div) X(Pow) X(Max) X(Min) X(Equal) X(Greater) X(GreaterOrEqual)       \
-  X(And) X(Or) X(Where)                                                                        \
+  X(And) X(Or) X(Where) X(Fmod)                                                                \
   /* Window. */                                                                                \
   X(Conv) X(ConvTranspose) X(MaxPool) X(AveragePool)                                           \
   /* Gemm: GemmForm. MatMul has a bias only where a backend asked for that. */                 \
   X(MatMul) X(Gemm)                                                                            \
-  /* Coefficients. Queries, transposed keys, values, and an optional mask of whole rows. */    \
+  /* Attending. Queries, transposed keys and values, all of one batch, and then any masks. */  \
   X(Attention)                                                                                 \
   /* Axis. The inputs are a tensor, its scales and its zero points. */                         \
   X(Quantize) X(Dequantize)                                                                    \
@@ -29,14 +30,27 @@ namespace epforge {
   X(DynamicScale) X(DynamicZeroPoint)                                                          \
   /* The inputs are two matrices, then their zero points. */                                   \
   X(MatMulInteger)                                                                             \
+  /* int8 rows times int8 rows, as int32. The second has one matrix or the whole batch. */     \
+  X(ByteMatMul)                                                                                \
+  /* Merging. Rows, a list of int64 indices that are in range, and a row for each index. */    \
+  X(Scatter)                                                                                   \
+  /* Ranking. Gives the indices of each row's first elements in a stable order. */             \
+  X(ArgSort)                                                                                   \
+  /* Scanning. */                                                                              \
+  X(CumSum)                                                                                    \
+  /* Recurrent, which names the inputs and outputs. */                                         \
+  X(Recurrence)                                                                                \
   /* Normalization. LayerNorm's scale and bias are optional. */                                \
   X(BatchNorm) X(LayerNorm)                                                                    \
   /* Axis. Split has an output for each part, and some of those may be empty. */               \
   X(Softmax) X(LogSoftmax) X(ArgMax) X(ArgMin) X(Concat) X(Gather) X(Split)                    \
   /* Axes: ascending, or for Transpose the permutation. */                                     \
-  X(ReduceMean) X(ReduceSum) X(ReduceMax) X(ReduceMin) X(Flip) X(Transpose)                    \
+  X(ReduceMean) X(ReduceSum) X(ReduceMax) X(ReduceMin) X(ReduceProd) X(Flip) X(Transpose)      \
   /* Slice: SliceRange. Pad: Padding. PadOrCrop: Bordering. Resize: Resampling. */             \
   X(Slice) X(Pad) X(Expand) X(Tile) X(PadOrCrop) X(Resize)                                     \
+  /* Always replaced by their parts while planning, so no kernel sees them. */                 \
+  X(GatherElements) X(GatherND) X(ScatterElements) X(ScatterND) X(TopK) X(OneHot) X(Einsum)    \
+  X(GridSample) X(Unfold)                                                                      \
   /* A view, which moves nothing. */                                                           \
   X(Reshape)                                                                                   \
   /* Evaluated while planning, so no kernel sees them. */                                      \

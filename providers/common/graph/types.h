@@ -72,8 +72,11 @@ inline constexpr TypeSet kFloats{DataType::kFloat, DataType::kFloat16};
 inline constexpr TypeSet kIndices{DataType::kInt32, DataType::kInt64};
 inline constexpr TypeSet kBytes{DataType::kInt8, DataType::kUint8};
 inline constexpr TypeSet kIntegers{kIndices, kBytes, DataType::kInt16};
-// Those that the importers take from a model.
 inline constexpr TypeSet kAllTypes{kFloats, kIntegers, DataType::kDouble, DataType::kBool};
+// Those that the importers take from a model.
+inline constexpr TypeSet kImportedTypes{kAllTypes, DataType::kBfloat16};
+// A backend that can cast these to float and back gets the operations that it lacks in float.
+inline constexpr TypeSet kNarrowFloats{DataType::kFloat16, DataType::kBfloat16};
 
 // For messages, so it also names the types that the table lacks.
 const char* Name(DataType type);

@@ -36,7 +36,7 @@ void ImportMean(Builder& b) {
 void ImportPow(Builder& b) {
   const DataType type = b.InputType(0);
   if (kIntegers.Has(type)) Refuse(Cause::kType, "powers of integers are not supported");
-  if (type == DataType::kFloat16 && b.InputType(1) != type) {
+  if (kNarrowFloats.Has(type) && b.InputType(1) != type) {
     // A wider exponent must not be rounded to float16.
     const ValueId base = b.Cast(b.Input(0), DataType::kFloat);
     const ValueId exponent = b.Cast(b.Input(1), DataType::kFloat);
@@ -86,6 +86,7 @@ void ImportPRelu(Builder& b) {
 // Nothing for integers, which need no bound.
 std::optional<Number> GreatestFinite(DataType type) {
   if (type == DataType::kFloat16) return 65504;
+  if (type == DataType::kBfloat16) return 0x1.fep127;
   if (type == DataType::kFloat) return FLT_MAX;
   if (type == DataType::kDouble) return DBL_MAX;
   return std::nullopt;
@@ -134,10 +135,64 @@ void ImportClip(Builder& b) {
   b.SetOutput(result);
 }
 
+void ImportIsNaN(Builder& b) {
+  b.SetOutput(b.Emit(OpKind::kNot, {b.Emit(OpKind::kEqual, {b.Input(0), b.Input(0)})}));
+}
+
+void ImportIsInf(Builder& b) {
+  // Nothing equals NaN.
+  const auto detects = [&](const char* attribute, Number infinity) {
+    return b.WithScalar(OpKind::kEqual, b.Input(0), b.node().Int(attribute, 1) ? infinity : NAN);
+  };
+  b.SetOutput(b.Emit(
+      OpKind::kOr, {detects("detect_negative", -INFINITY), detects("detect_positive", INFINITY)}));
+}
+
+void ImportXor(Builder& b) {
+  b.SetOutput(b.Emit(OpKind::kNot, {b.Emit(OpKind::kEqual, {b.Input(0), b.Input(1)})}));
+}
+
+void ImportMod(Builder& b) {
+  const ValueId x = b.Input(0);
+  const ValueId divisor = b.Input(1);
+  // This has the sign of `x`.
+  ValueId rest = kIntegers.Has(b.InputType(0))
+                     ? b.Sub(x, b.Mul(b.Emit(OpKind::kDiv, {x, divisor}), divisor))
+                     : b.Emit(OpKind::kFmod, {x, divisor});
+  if (!b.node().Int("fmod", 0) && b.InputType(0) != DataType::kUint8) {
+    const ValueId zero = b.Like(x, 0);
+    const auto is_negative = [&](ValueId id) { return b.Emit(OpKind::kGreater, {zero, id}); };
+    const ValueId agrees = b.Emit(OpKind::kEqual, {is_negative(rest), is_negative(divisor)});
+    const ValueId stays = b.Emit(OpKind::kOr, {agrees, b.Emit(OpKind::kEqual, {rest, zero})});
+    rest = b.Where(stays, rest, b.Add(rest, divisor));
+  }
+  b.SetOutput(rest);
+}
+
+// ORT's own forms of GELU, of which some add a bias first.
+template <OpKind kKind>
+void ImportBiasedGelu(Builder& b) {
+  const ValueId x = b.Input(0);
+  b.SetOutput(b.Emit(kKind, {b.node().HasInput(1) ? b.Add(x, b.Input(1)) : x}));
+}
+
+void ImportQuickGelu(Builder& b) {
+  const ValueId x = b.Widened(b.Input(0));
+  const float alpha = b.node().Float("alpha", 1.702f);
+  const ValueId scaled = alpha == 1 ? x : b.WithScalar(OpKind::kMul, x, alpha);
+  b.SetRounded(b.Mul(x, b.Emit(OpKind::kSigmoid, {scaled})));
+}
+
 constexpr Importer kImporters[] = {
     {"Abs", OpKind::kAbs, ImportDirectly},
+    {"Acos", OpKind::kAcos, ImportDirectly},
+    {"Acosh", OpKind::kAcosh, ImportDirectly},
     {"Add", OpKind::kAdd, ImportDirectly},
     {"And", OpKind::kAnd, ImportDirectly},
+    {"Asin", OpKind::kAsin, ImportDirectly},
+    {"Asinh", OpKind::kAsinh, ImportDirectly},
+    {"Atan", OpKind::kAtan, ImportDirectly},
+    {"Atanh", OpKind::kAtanh, ImportDirectly},
     {"Cast", OpKind::kCast, ImportCast},
     {"Ceil", OpKind::kCeil, ImportDirectly},
     {"Clip",
@@ -145,6 +200,7 @@ constexpr Importer kImporters[] = {
      ImportClip,
      {OpKind::kMax, OpKind::kMin, OpKind::kEqual, OpKind::kWhere}},
     {"Cos", OpKind::kCos, ImportDirectly},
+    {"Cosh", OpKind::kCosh, ImportDirectly},
     {"Div", OpKind::kDiv, ImportDirectly},
     {"Elu", OpKind::kElu, ImportElu},
     {"Equal", OpKind::kEqual, ImportDirectly},
@@ -165,6 +221,8 @@ constexpr Importer kImporters[] = {
      OpKind::kHardSwish,
      ImportDirectly,
      {OpKind::kMul, OpKind::kAdd, OpKind::kClip, OpKind::kCast}},
+    {"IsInf", OpKind::kEqual, ImportIsInf, OpKind::kOr},
+    {"IsNaN", OpKind::kEqual, ImportIsNaN, OpKind::kNot},
     {"LeakyRelu",
      OpKind::kLeakyRelu,
      ImportLeakyRelu,
@@ -179,6 +237,11 @@ constexpr Importer kImporters[] = {
      OpKind::kMish,
      ImportDirectly,
      {OpKind::kSoftplus, OpKind::kTanh, OpKind::kMul, OpKind::kCast}},
+    {"Mod",
+     OpKind::kDiv,
+     ImportMod,
+     {OpKind::kFmod, OpKind::kSub, OpKind::kMul, OpKind::kAdd, OpKind::kGreater, OpKind::kEqual,
+      OpKind::kOr, OpKind::kWhere}},
     {"Mul", OpKind::kMul, ImportDirectly},
     {"Neg", OpKind::kNeg, ImportDirectly},
     {"Not", OpKind::kNot, ImportDirectly},
@@ -192,12 +255,28 @@ constexpr Importer kImporters[] = {
     {"Sigmoid", OpKind::kSigmoid, ImportDirectly, OpKind::kSilu},
     {"Sign", OpKind::kSign, ImportDirectly},
     {"Sin", OpKind::kSin, ImportDirectly},
+    {"Sinh", OpKind::kSinh, ImportDirectly},
     {"Softplus", OpKind::kSoftplus, ImportDirectly},
     {"Sqrt", OpKind::kSqrt, ImportDirectly, OpKind::kLayerNorm},
     {"Sub", OpKind::kSub, ImportDirectly},
     {"Sum", OpKind::kAdd, ImportSum, OpKind::kCast},
+    {"Tan", OpKind::kTan, ImportDirectly},
     {"Tanh", OpKind::kTanh, ImportDirectly, OpKind::kGeluTanh},
     {"Where", OpKind::kWhere, ImportDirectly},
+    {"Xor", OpKind::kEqual, ImportXor, OpKind::kNot},
+    {"com.microsoft:BiasGelu",
+     OpKind::kGelu,
+     ImportBiasedGelu<OpKind::kGelu>,
+     {OpKind::kErf, OpKind::kMul, OpKind::kAdd}},
+    {"com.microsoft:FastGelu",
+     OpKind::kGeluTanh,
+     ImportBiasedGelu<OpKind::kGeluTanh>,
+     {OpKind::kTanh, OpKind::kMul, OpKind::kAdd}},
+    {"com.microsoft:Gelu",
+     OpKind::kGelu,
+     ImportBiasedGelu<OpKind::kGelu>,
+     {OpKind::kErf, OpKind::kMul, OpKind::kAdd}},
+    {"com.microsoft:QuickGelu", OpKind::kSigmoid, ImportQuickGelu, {OpKind::kMul, OpKind::kSilu}},
 };
 const ImporterRegistration kRegistration(kImporters);
 

@@ -1,5 +1,6 @@
 // Operators that rearrange, join or repeat elements.
 
+#include "import/extents.h"
 #include "import/registry.h"
 
 namespace epforge {
@@ -40,10 +41,9 @@ struct Blocks {
     if (mode != "DCR" && mode != "CRD") Refuse(Cause::kInvalid, "the mode ", mode, " is unknown");
     if (side < 1 || side > INT32_MAX) Refuse(Cause::kInvalid, "blocksize ", side, " is not valid");
     channel_first = mode == "CRD";
-    const auto extent = [&](int64_t axis) { return b.ShapeOf(b.Input(0), {axis, axis + 1}); };
-    batch = extent(0);
-    channels = extent(1);
-    height = extent(2);
+    batch = Extent(b, b.Input(0), 0);
+    channels = Extent(b, b.Input(0), 1);
+    height = Extent(b, b.Input(0), 2);
     // With further axes this is a longer list, and the Transpose then fails.
     width = b.ShapeOf(b.Input(0), {3, INT64_MAX});
   }
@@ -57,7 +57,7 @@ struct Blocks {
 // Views the input as `cut`, permutes those axes, and views the result as `joined`.
 void Regroup(Builder& b, Builder::Values cut, Shape order, Builder::Values joined) {
   const auto view = [&](ValueId value, Builder::Values extents) {
-    return b.Reshape(value, b.Emit(OpKind::kConcat, std::move(extents), Axis{0}));
+    return b.Reshape(value, List(b, std::move(extents)));
   };
   const ValueId pieces = view(b.Input(0), std::move(cut));
   b.SetOutput(view(b.Emit(b.kind(), {pieces}, Axes{std::move(order)}), std::move(joined)));

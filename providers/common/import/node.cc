@@ -11,7 +11,9 @@ std::string Node::Label() const {
 
 const NodeAttribute* Node::Find(std::string_view attribute) const {
   const auto found = attributes.find(attribute);
-  return found == attributes.end() ? nullptr : &found->second;
+  if (found == attributes.end()) return nullptr;
+  found->second.was_read = true;
+  return &found->second;
 }
 
 int64_t Node::Int(std::string_view attribute, int64_t otherwise) const {

@@ -11,8 +11,11 @@ namespace epforge {
 struct NodeAttribute {
   Shape ints;
   std::vector<float> floats;
+  // In a list, each text ends with a null character.
   std::string text;
   std::optional<HostTensor> tensor;
+  // Whether an importer has asked for it.
+  mutable bool was_read = false;
 };
 
 // An ONNX node, whose values are those of a `Graph`.

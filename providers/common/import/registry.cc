@@ -47,7 +47,7 @@ void CheckKept(const Node& node, const std::string& name, const Graph& graph) {
   for (const bool of_output : {false, true}) {
     const std::vector<ValueId>& ids = of_output ? node.outputs : node.inputs;
     for (size_t i = 0; i < ids.size(); ++i) {
-      if (ids[i] == kNoValue || !kAllTypes.Has(graph.TypeOf(ids[i]))) continue;
+      if (ids[i] == kNoValue || !kImportedTypes.Has(graph.TypeOf(ids[i]))) continue;
       if (!KeepsType(name, of_output, i, graph.TypeOf(ids[i]))) {
         Refuse(Cause::kLeftOut, node.op_type, " for ", Name(graph.TypeOf(ids[i])), left_out);
       }
@@ -81,7 +81,7 @@ bool CheckValues(const Node& node, const Graph& graph) {
   for (const auto* ids : {&node.inputs, &node.outputs}) {
     for (ValueId id : *ids) {
       if (id == kNoValue) continue;
-      if (!kAllTypes.Has(graph.TypeOf(id))) {
+      if (!kImportedTypes.Has(graph.TypeOf(id))) {
         Refuse(Cause::kType, Name(graph.TypeOf(id)), " values are not supported");
       }
       small = small && IsSmall(graph.values[id]);
@@ -111,10 +111,13 @@ void MarkShapeArithmetic(Graph& graph, size_t first) {
     return std::count(derived.begin(), derived.end(), id);
   };
   const auto is_known = [&](ValueId id) { return is_derived(id) || graph.values[id].host; };
+  const auto is_extent = [&](ValueId id) {
+    return is_derived(id) || (graph.TypeOf(id) == DataType::kInt64 && graph.RankOf(id) == 1);
+  };
   for (auto op = graph.ops.begin() + first; op != graph.ops.end(); ++op) {
     const std::vector<ValueId>& ids = op->inputs;
     if (Is(*op, kMeasures) || (std::all_of(ids.begin(), ids.end(), is_known) &&
-                               std::any_of(ids.begin(), ids.end(), is_derived))) {
+                               std::any_of(ids.begin(), ids.end(), is_extent))) {
       op->small = true;
       derived.push_back(op->output);
     }
@@ -135,9 +138,10 @@ std::vector<ImportedOperator> ImportedOperators() {
     for (int opset = oldest; opset <= newest; ++opset) {
       if (HasBit(KeptOpsets(op_type), opset)) entry.opsets.push_back(opset);
     }
-    const bool by_output = op_type == "Where" || op_type == "ConstantOfShape";
+    const bool by_output =
+        op_type == "Where" || op_type == "ConstantOfShape" || op_type == "OneHot";
     for (const TypeInfo& info : kTypeTable) {
-      if (kAllTypes.Has(info.type) && KeepsType(op_type, by_output, 0, info.type)) {
+      if (kImportedTypes.Has(info.type) && KeepsType(op_type, by_output, 0, info.type)) {
         entry.types = {entry.types, info.type};
       }
     }
@@ -157,6 +161,7 @@ void ImportNode(const Node& node, Graph& graph) {
   const size_t first = graph.ops.size();
   Builder builder(node, importer.kind, graph, origin);
   importer.import(builder);
+  if (!node.domain.empty()) builder.RefuseUnread();
   MarkShapeArithmetic(graph, first);
 
   std::vector<ValueId> produced;

@@ -9,9 +9,13 @@ struct Importer {
   using Import = void(Builder&);
 
   // `others` are the further kinds that the operator may end up as: those that `import` emits,
-  // their parts, and the fused forms of the patterns that it completes.
+  // their parts, and the fused forms of the patterns that it completes. The parts that
+  // reduced/parts.h lists go without saying.
   constexpr Importer(const char* name, OpKind kind, Import* import, KindSet others = {})
-      : name(name), kind(kind), kinds{kind, others}, import(KeptOpsets(name) ? import : nullptr) {
+      : name(name),
+        kind(kind),
+        kinds(WithParts({kind, others})),
+        import(KeptOpsets(name) ? import : nullptr) {
     if (KeptOpsets(name) && !kKeptKinds.Includes(kinds)) {
       Fail("reduced/emits.cmake did not find all the kinds of ", name);
     }

@@ -1,4 +1,4 @@
-// Resize and Upsample.
+// Resize, Upsample and GridSample.
 
 #include <cmath>
 
@@ -20,14 +20,18 @@ bool HasWholeScales(const Graph& graph, ValueId scales) {
   return host != nullptr;
 }
 
-void CheckModes(const Builder& b, const std::string& mode) {
-  const Node& node = b.node();
-  if (mode != "nearest" && mode != "linear") {
-    Refuse(Cause::kAttribute, "the mode ", mode, " is not implemented");
+Interpolation ReadInterpolation(const Builder& b, const char* otherwise) {
+  const std::string mode = b.node().String("mode", otherwise);
+  if (mode == "nearest") return Interpolation::kNearest;
+  if (!TypeSet{kFloats, DataType::kBfloat16}.Has(b.InputType(0))) {
+    Refuse(Cause::kType, mode, " needs float, float16 or bfloat16");
   }
-  if (mode == "linear" && !kFloats.Has(b.InputType(0))) {
-    Refuse(Cause::kType, "linear needs float or float16");
-  }
+  if (mode == "linear" || mode == "bilinear") return Interpolation::kLinear;
+  if (mode == "cubic" || mode == "bicubic") return Interpolation::kCubic;
+  Refuse(Cause::kAttribute, "the mode ", mode, " is not implemented");
+}
+
+void CheckModes(const Node& node) {
   if (node.Int("antialias", 0)) Refuse(Cause::kAttribute, "antialias is not implemented");
   if (node.String("keep_aspect_ratio_policy", "stretch") != "stretch") {
     Refuse(Cause::kAttribute, "keep_aspect_ratio_policy is not implemented");
@@ -36,9 +40,8 @@ void CheckModes(const Builder& b, const std::string& mode) {
 
 void ImportResize(Builder& b) {
   const Node& node = b.node();
-  const std::string mode = node.String("mode", "nearest");
-  CheckModes(b, mode);
-  Resampling form{mode == "linear", "asymmetric"};
+  Resampling form{ReadInterpolation(b, "nearest"), "asymmetric"};
+  CheckModes(node);
   ValueId scales = kNoValue;
   ValueId sizes = kNoValue;
   if (node.op_type == "Upsample" || node.version < 11) {
@@ -49,6 +52,8 @@ void ImportResize(Builder& b) {
     form.axes = node.Ints("axes");
     form.coordinates = node.String("coordinate_transformation_mode", "half_pixel");
     form.rounding = node.String("nearest_mode", "round_prefer_floor");
+    form.cubic_coefficient = node.Float("cubic_coeff_a", form.cubic_coefficient);
+    form.excludes_outside = node.Int("exclude_outside", 0);
   }
   if ((scales == kNoValue) == (sizes == kNoValue)) {
     Refuse(Cause::kShape, "it is not known whether scales or sizes apply");
@@ -61,11 +66,32 @@ void ImportResize(Builder& b) {
     Refuse(Cause::kAmbiguous,
            "ONNX and ORT disagree on align_corners, unless scales are constant whole numbers");
   }
-  const ValueId x = form.linear ? b.Widened(b.Input(0)) : b.Input(0);
+  const bool selects = form.interpolation == Interpolation::kNearest;
+  const ValueId x = selects ? b.Input(0) : b.Widened(b.Input(0));
   b.SetOutput(b.Cast(b.Emit(OpKind::kResize, {x}, form, {scales, sizes}), b.InputType(0)));
 }
 
+void ImportGridSample(Builder& b) {
+  Sampling form{ReadInterpolation(b, "linear")};
+  form.aligns_corners = b.node().Int("align_corners", 0);
+  const std::string padding = b.node().String("padding_mode", "zeros");
+  if (padding == "border") {
+    form.border = BorderMode::kEdge;
+  } else if (padding == "reflection") {
+    form.border = BorderMode::kReflect;
+  } else if (padding != "zeros") {
+    Refuse(Cause::kInvalid, "padding_mode ", padding, " is unknown");
+  }
+  const Builder::Values inputs{b.Widened(b.Input(0)), b.Widened(b.Input(1))};
+  for (ValueId id : inputs) {
+    const DataType type = b.graph().TypeOf(id);
+    if (type != DataType::kFloat) Refuse(Cause::kType, "it is not supported for ", Name(type));
+  }
+  b.SetRounded(b.Emit(OpKind::kGridSample, inputs, form));
+}
+
 constexpr Importer kImporters[] = {
+    {"GridSample", OpKind::kFloor, ImportGridSample, OpKind::kGridSample},
     {"Resize",
      OpKind::kGather,
      ImportResize,

@@ -43,8 +43,9 @@ void ImportShape(Builder& b) {
 void ImportSize(Builder& b) { b.SetOutput(b.EmitAs(DataType::kInt64, b.kind(), {b.Input(0)})); }
 
 void ImportRange(Builder& b) {
-  if (b.InputType(0) == DataType::kFloat16)
-    Refuse(Cause::kType, "float16 ranges are not supported");
+  if (kNarrowFloats.Has(b.InputType(0))) {
+    Refuse(Cause::kType, Name(b.InputType(0)), " ranges are not supported");
+  }
   b.SetOutput(b.Emit(b.kind(), {b.Input(0), b.Input(2)}, {},
                      {b.Parameter(0), b.Parameter(1), b.Parameter(2)}));
 }

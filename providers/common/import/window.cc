@@ -1,5 +1,7 @@
 // Convolutions and pools.
 
+#include "import/window.h"
+
 #include <algorithm>
 
 #include "import/registry.h"
@@ -49,9 +51,9 @@ Window ReadWindow(const Node& node, size_t axes) {
 }
 
 // The kernel's extents as far as they are known before a run.
-Shape DeclaredKernel(const Builder& b) {
+Shape DeclaredKernel(const Builder& b, size_t input) {
   if (b.node().Find("kernel_shape")) return b.node().Ints("kernel_shape");
-  const std::optional<Shape>& weight = b.graph().values[b.Input(1)].shape;
+  const std::optional<Shape>& weight = b.graph().values[b.Input(input)].shape;
   if (weight && weight->size() > 2) return Shape(weight->begin() + 2, weight->end());
   const size_t rank = b.graph().RankOf(b.Input(0)).value_or(0);
   if (rank <= 2) Refuse(Cause::kShape, "the number of its spatial axes is unknown");
@@ -59,12 +61,10 @@ Shape DeclaredKernel(const Builder& b) {
 }
 
 void ImportConvolution(Builder& b) {
-  const Shape kernel = DeclaredKernel(b);
-  Window window = ReadWindow(b.node(), kernel.size());
-  window.kernel = kernel;
+  const Window window = ReadConvolution(b, 1);
   const bool transposed = b.kind() == OpKind::kConvTranspose;
   if (b.node().Find("output_shape")) Refuse(Cause::kAttribute, "output_shape is not implemented");
-  for (size_t axis = 0; transposed && axis < kernel.size(); ++axis) {
+  for (size_t axis = 0; transposed && axis < window.kernel.size(); ++axis) {
     if (window.output_padding[axis] >= window.strides[axis]) {
       Refuse(Cause::kAttribute, "output_padding is not below the stride");
     }
@@ -74,8 +74,26 @@ void ImportConvolution(Builder& b) {
   b.SetOutput(b.Emit(b.kind(), inputs, window));
 }
 
-void ImportPool(Builder& b) {
-  const Node& node = b.node();
+void ImportPool(Builder& b) { b.SetOutput(b.Emit(b.kind(), {b.Input(0)}, ReadPool(b.node()))); }
+
+constexpr Importer kImporters[] = {
+    {"AveragePool", OpKind::kAveragePool, ImportPool, {OpKind::kSlice, OpKind::kWhere}},
+    {"Conv", OpKind::kConv, ImportConvolution, OpKind::kSlice},
+    {"ConvTranspose", OpKind::kConvTranspose, ImportConvolution},
+    {"MaxPool", OpKind::kMaxPool, ImportPool, OpKind::kSlice},
+};
+const ImporterRegistration kRegistration(kImporters);
+
+}  // namespace
+
+Window ReadConvolution(const Builder& b, size_t weight) {
+  const Shape kernel = DeclaredKernel(b, weight);
+  Window window = ReadWindow(b.node(), kernel.size());
+  window.kernel = kernel;
+  return window;
+}
+
+Window ReadPool(const Node& node) {
   Window window = ReadWindow(node, node.Ints("kernel_shape").size());
   window.ceil_mode = node.Int("ceil_mode", 0);
   if (window.ceil_mode && node.String("auto_pad", "NOTSET") == "VALID") {
@@ -93,16 +111,7 @@ void ImportPool(Builder& b) {
   }
   // Before opset 19, ORT divides by the whole kernel even if that is larger than the padded input.
   window.counts_overhang = window.count_pads && !window.ceil_mode && node.version < 19;
-  b.SetOutput(b.Emit(b.kind(), {b.Input(0)}, window));
+  return window;
 }
 
-constexpr Importer kImporters[] = {
-    {"AveragePool", OpKind::kAveragePool, ImportPool, {OpKind::kSlice, OpKind::kWhere}},
-    {"Conv", OpKind::kConv, ImportConvolution, OpKind::kSlice},
-    {"ConvTranspose", OpKind::kConvTranspose, ImportConvolution},
-    {"MaxPool", OpKind::kMaxPool, ImportPool, OpKind::kSlice},
-};
-const ImporterRegistration kRegistration(kImporters);
-
-}  // namespace
 }  // namespace epforge

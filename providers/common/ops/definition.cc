@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include "graph/view.h"
 #include "ops/registry.h"
@@ -112,7 +113,11 @@ void ViewIfSameCount(Emitter& e, Op& op) {
 void EvaluateThroughView(const Graph& graph, const Op& op, size_t, HostTensor& result) {
   const HostTensor& source = graph.HostOf(op.inputs[0]);
   const View view = View::Of(graph, op);
-  for (int64_t i = 0; i < result.count(); ++i) result.Set(i, source.Get(view.Locate(i)));
+  const size_t size = SizeOf(result.type());
+  for (int64_t i = 0; i < result.count(); ++i) {
+    std::memcpy(static_cast<char*>(result.data()) + i * size,
+                &source.bytes()[view.Locate(i) * size], size);
+  }
 }
 
 }  // namespace epforge

@@ -31,6 +31,8 @@ enum Trait : uint32_t {
   kMeasures = 1 << 8,
   // It has no evaluation of its own, but all its parts have.
   kEvaluatesInParts = 1 << 9,
+  // It has no kernel and no inference. A plan replaces it with its parts, which give the shape.
+  kComposite = 1 << 10,
 };
 
 // Which of an operation's inputs can have their axes in another order, along with its output.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "graph/view.h"
 #include "ops/registry.h"
@@ -26,22 +27,52 @@ std::optional<int64_t> Wrapping(OpKind kind, const std::vector<Number>& operands
   return std::nullopt;
 }
 
-void EvaluateElementwise(const Graph& graph, const Op& op, size_t, HostTensor& result) {
+void Apply(const Op& op, const std::vector<const HostTensor*>& inputs, HostTensor& result) {
   Definition::Formula* const formula = Define(op.kind).formula;
   std::vector<View> views;
-  for (ValueId id : op.inputs)
-    views.push_back(View::Broadcasting(graph.ShapeOf(id), result.shape()));
+  for (const HostTensor* input : inputs) {
+    views.push_back(View::Broadcasting(input->shape(), result.shape()));
+  }
   std::vector<Number> operands(views.size());
   for (int64_t i = 0; i < result.count(); ++i) {
-    for (size_t k = 0; k < views.size(); ++k) {
-      operands[k] = graph.HostOf(op.inputs[k]).Get(views[k].Locate(i));
-    }
+    for (size_t k = 0; k < views.size(); ++k) operands[k] = inputs[k]->Get(views[k].Locate(i));
     if (op.kind == OpKind::kDiv && kIntegers.Has(result.type()) && operands[1] == 0) {
       Fail("an integer is divided by zero");
     }
     const auto wrapped = kIntegers.Has(result.type()) ? Wrapping(op.kind, operands) : std::nullopt;
     result.Set(i, wrapped ? *wrapped : formula(operands.data()));
   }
+}
+
+// For a weight that has more elements than its type has values. The other inputs are scalars.
+template <class Bits>
+void ApplyByTable(const Op& op, std::vector<const HostTensor*> inputs, HostTensor& result) {
+  const auto* weight = reinterpret_cast<const Bits*>(inputs[0]->bytes().data());
+  std::vector<Bits> patterns(size_t{1} << 8 * sizeof(Bits));
+  std::iota(patterns.begin(), patterns.end(), 0);
+  const HostTensor all(inputs[0]->type(), {static_cast<int64_t>(patterns.size())}, patterns.data());
+  HostTensor table(result.type(), all.shape());
+  inputs[0] = &all;
+  Apply(op, inputs, table);
+  const auto look_up = [&](auto zero) {
+    const auto* entries = static_cast<const decltype(zero)*>(table.data());
+    std::transform(weight, weight + result.count(), static_cast<decltype(zero)*>(result.data()),
+                   [=](Bits bits) { return entries[bits]; });
+  };
+  const size_t size = SizeOf(result.type());
+  size == 1 ? look_up(uint8_t{}) : size == 2 ? look_up(uint16_t{}) : look_up(uint32_t{});
+}
+
+void EvaluateElementwise(const Graph& graph, const Op& op, size_t, HostTensor& result) {
+  std::vector<const HostTensor*> inputs;
+  for (ValueId id : op.inputs) inputs.push_back(&graph.HostOf(id));
+  const auto is_scalar = [](const HostTensor* input) { return input->shape().empty(); };
+  const size_t size = SizeOf(inputs[0]->type());
+  if (size > 2 || SizeOf(result.type()) > 4 || result.count() >> 8 * size == 0 ||
+      !std::all_of(inputs.begin() + 1, inputs.end(), is_scalar)) {
+    return Apply(op, inputs, result);
+  }
+  (size == 1 ? ApplyByTable<uint8_t> : ApplyByTable<uint16_t>)(op, inputs, result);
 }
 
 // An activation, spelled out by `kFormula` and rounded once.
@@ -115,6 +146,16 @@ constexpr Kind kKinds[] = {
     Elementwise(OpKind::kSin),
     Elementwise(OpKind::kSoftplus),
     Elementwise(OpKind::kTanh),
+    Elementwise(OpKind::kTan),
+    Elementwise(OpKind::kAsin),
+    Elementwise(OpKind::kAcos),
+    Elementwise(OpKind::kAtan),
+    Elementwise(OpKind::kSinh),
+    Elementwise(OpKind::kCosh),
+    Elementwise(OpKind::kAsinh),
+    Elementwise(OpKind::kAcosh),
+    Elementwise(OpKind::kAtanh),
+    Elementwise(OpKind::kFmod, 2),
     Elementwise(OpKind::kPow, 2),
     Elementwise(OpKind::kGelu).Decomposed(Spelled<Gelu>),
     Elementwise(OpKind::kGeluTanh).Decomposed(Spelled<GeluTanh>),

@@ -2,7 +2,51 @@
 
 #include <algorithm>
 
+#include "reduced/kept.h"
+
 namespace epforge {
+namespace {
+
+// Those that a backend may look at when it is asked about a part of `whole`.
+Attributes SampleAttributes(OpKind kind, const Op& whole) {
+  if (kind == OpKind::kScatter || kind == OpKind::kArgSort) return whole.attributes;
+  if (kind == OpKind::kGather || kind == OpKind::kConcat) return Axis{};
+  if (kind == OpKind::kReduceSum) return Reduction{};
+  if (kind == OpKind::kPad) return Padding{};
+  if (kind == OpKind::kClip) return Bounds{0, 1};
+  return {};
+}
+
+void OutlineKinds(Emitter& e, const Op& whole, KindSet kinds, DataType type) {
+  for (size_t i = 0; i < kKindCount; ++i) {
+    const auto kind = static_cast<OpKind>(i);
+    if (!kinds.Has(kind)) continue;
+    const Definition& definition = Define(kind);
+    const DataType operand = kind == OpKind::kByteMatMul ? DataType::kInt8 : type;
+    Emitter::Values inputs(definition.least_inputs, e.Placeholder(operand));
+    if (definition.Is(kHasCondition)) inputs[0] = e.Placeholder(DataType::kBool);
+    if (kind == OpKind::kGather || kind == OpKind::kScatter) {
+      inputs[1] = e.Placeholder(DataType::kInt64);
+    }
+    if (kind == OpKind::kCast) {
+      e.EmitAs(DataType::kFloat, kind, inputs);
+    } else {
+      e.Emit(kind, inputs, SampleAttributes(kind, whole));
+    }
+  }
+}
+
+}  // namespace
+
+void OutlineParts(Emitter& e, const Op& op) {
+  for (const Parts& row : parts::kTable) {
+    if (row.whole != op.kind) continue;
+    OutlineKinds(e, op, row.values, OperandType(e.graph(), op));
+    OutlineKinds(e, op, row.indices, DataType::kInt64);
+    OutlineKinds(e, op, row.flags, DataType::kBool);
+    OutlineKinds(e, op, row.reals, DataType::kFloat);
+  }
+}
 
 Emitter::Emitter(Graph& graph, std::vector<Op>& ops, const Op& origin, bool knows_shapes)
     : graph_(graph),
@@ -67,6 +111,7 @@ ValueId Emitter::Assign(ValueId value, ValueId target) {
     if (matches) id = target;
     return matches;
   };
+  if (knows_shapes_) graph_.values[target].shape = graph_.values[value].shape;
   const bool is_new = value >= first_value_ && !graph_.values[value].constant;
   // Its readers come after its producer.
   for (size_t i = ops_.size(); is_new && i-- > first_op_;) {
@@ -85,15 +130,28 @@ ValueId Emitter::Scalar(DataType type, Number value) {
 }
 
 ValueId Emitter::Cast(ValueId value, DataType type) {
-  return graph_.TypeOf(value) == type ? value : EmitAs(type, OpKind::kCast, {value});
+  if (graph_.TypeOf(value) == type) return value;
+  const ValueId result = EmitAs(type, OpKind::kCast, {value});
+  Declare(result, graph_.values[value].shape);
+  return result;
 }
 
 ValueId Emitter::Widened(ValueId value) {
-  return graph_.TypeOf(value) == DataType::kFloat16 ? Cast(value, DataType::kFloat) : value;
+  return kNarrowFloats.Has(graph_.TypeOf(value)) ? Cast(value, DataType::kFloat) : value;
 }
 
 ValueId Emitter::WithScalar(OpKind kind, ValueId value, Number number) {
   return Emit(kind, {value, Scalar(graph_.TypeOf(value), number)});
+}
+
+ValueId Emitter::Add(ValueId a, ValueId b) { return Emit(OpKind::kAdd, {a, b}); }
+
+ValueId Emitter::Sub(ValueId a, ValueId b) { return Emit(OpKind::kSub, {a, b}); }
+
+ValueId Emitter::Mul(ValueId a, ValueId b) { return Emit(OpKind::kMul, {a, b}); }
+
+ValueId Emitter::Where(ValueId condition, ValueId a, ValueId b) {
+  return Emit(OpKind::kWhere, {condition, a, b});
 }
 
 ValueId Emitter::Reshape(ValueId value, ValueId shape) {
@@ -109,6 +167,12 @@ std::vector<Op> PartsOf(Graph& graph, const Op& op, Definition::Decompose* emit,
   std::vector<Op> parts;
   Emitter emitter(graph, parts, op, knows_shapes);
   emit(emitter, op);
+  if (Define(op.kind).outline != OutlineParts) return parts;
+  // In every build, so that the conformance suite finds what would break a reduced one.
+  const KindSet declared{kAlwaysKept, WithParts(op.kind)};
+  for (const Op& part : parts) {
+    if (!declared.Has(part.kind)) Fail("its parts do not include the kind ", Name(part.kind));
+  }
   return parts;
 }
 

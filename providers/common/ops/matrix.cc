@@ -1,6 +1,9 @@
 // Matrix products.
 
+#include <utility>
+
 #include "ops/registry.h"
+#include "ops/shaped.h"
 
 namespace epforge {
 namespace {
@@ -34,6 +37,12 @@ Shape InferMatMulInteger(const Graph& graph, Op& op) {
   return output;
 }
 
+Shape InferByteMatMul(const Graph& graph, Op& op) {
+  Shape right = graph.ShapeOf(op.inputs[1]);
+  std::swap(right.at(right.size() - 2), right.back());
+  return MatMulShape(graph.ShapeOf(op.inputs[0]), right);
+}
+
 Shape InferAttention(const Graph& graph, Op& op) {
   return MatMulShape(InferMatMul(graph, op), graph.ShapeOf(op.inputs[2]));
 }
@@ -56,6 +65,18 @@ void SimplifyMatMul(Emitter& e, Op& op) {
   if (HasEmptyOperand(e.graph(), op)) BecomeFill(e, op, 0);
 }
 
+void SimplifyByteMatMul(Emitter& e, Op& op) {
+  if (HasEmptyOperand(e.graph(), op)) return BecomeFill(e, op, 0);
+  const Shape right = ExtentsOf(e, op.inputs[1]);
+  if (ElementCount(right, 0, right.size() - 2) == 1) return;
+  const Shape output = ExtentsOf(e, op.output);
+  for (ValueId& id : op.inputs) {
+    const Shape own = ExtentsOf(e, id);
+    id = Expanded(e, id,
+                  Joined(Between(output, 0, output.size() - 2), Between(own, own.size() - 2)));
+  }
+}
+
 // Zeros take the place of empty factors, which leaves the third operand to the kernel.
 void SimplifyGemm(Emitter& e, Op& op) {
   if (!HasEmptyOperand(e.graph(), op)) return;
@@ -67,7 +88,8 @@ void SimplifyGemm(Emitter& e, Op& op) {
 }
 
 constexpr Kind kKinds[] = {
-    Kind(OpKind::kAttention, InferAttention).Inputs(3, 4),
+    Kind(OpKind::kAttention, InferAttention).Inputs(3, 5),
+    Kind(OpKind::kByteMatMul, InferByteMatMul).Inputs(2).Simplified(SimplifyByteMatMul),
     Kind(OpKind::kGemm, InferGemm, kHasWeights).Inputs(2, 3).Simplified(SimplifyGemm),
     Kind(OpKind::kMatMul, InferMatMul, kHasWeights).Inputs(2, 3).Simplified(SimplifyMatMul),
     Kind(OpKind::kMatMulInteger, InferMatMulInteger).Inputs(4).Simplified(SimplifyMatMul),

@@ -42,6 +42,11 @@ class Kind {
     return Keeping(&Definition::outline, outline);
   }
 
+  // For a kind that has a row in reduced/parts.h.
+  constexpr Kind InParts(Definition::Decompose* decompose) const {
+    return Decomposed(decompose).Outlined(OutlineParts);
+  }
+
   constexpr const Definition& definition() const { return made_; }
 
  private:
@@ -58,6 +63,10 @@ class Kind {
 
   Definition made_;
 };
+
+constexpr Kind Composite(OpKind kind, Definition::Decompose* decompose) {
+  return Kind(kind, nullptr, kComposite).InParts(decompose);
+}
 
 // Each family's file holds one of these. Its array is constexpr, so that a reduced build drops the
 // functions that it does not keep.

@@ -93,8 +93,45 @@ ValueId Interpolate(Emitter& e, ValueId x, const Samples& samples) {
   return e.Emit(OpKind::kAdd, {term(false), term(true)});
 }
 
+// Keys's kernel, at this distance from a pixel.
+float CubicWeight(float a, float distance) {
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
+}
+
+// The samples may lie outside the axis.
+ValueId InterpolateCubically(Emitter& e, ValueId x, const Samples& samples,
+                             const Resampling& form) {
+  constexpr int kTaps = 4;
+  const int64_t extent = e.graph().ShapeOf(x)[samples.axis];
+  Shape shape(e.graph().ShapeOf(x).size() - samples.axis, 1);
+  shape[0] = samples.places.size();
+  std::vector<Shape> tables(kTaps);
+  std::vector<std::vector<Number>> weights(kTaps);
+  for (double place : samples.places) {
+    float total = 0;
+    for (int tap = 0; tap < kTaps; ++tap) {
+      const int64_t pixel = std::floor(place) + tap - 1;
+      tables[tap].push_back(std::clamp<int64_t>(pixel, 0, extent - 1));
+      const bool counts = !form.excludes_outside || tables[tap].back() == pixel;
+      const float weight = CubicWeight(form.cubic_coefficient, std::fabs(place - pixel));
+      total += weights[tap].emplace_back(counts ? weight : 0);
+    }
+    for (int tap = 0; tap < kTaps && form.excludes_outside; ++tap) weights[tap].back() /= total;
+  }
+  ValueId sum = kNoValue;
+  for (int tap = 0; tap < kTaps; ++tap) {
+    const ValueId taken = e.Emit(OpKind::kGather, {x, e.Ints(tables[tap])}, Axis{samples.axis});
+    const ValueId term =
+        e.Mul(taken, e.Constant(HostTensor::Of(e.graph().TypeOf(x), shape, weights[tap])));
+    sum = tap == 0 ? term : e.Add(sum, term);
+  }
+  return sum;
+}
+
 void DecomposeResize(Emitter& e, const Op& op) {
   const Resampling& form = op.As<Resampling>();
+  const bool is_cubic = form.interpolation == Interpolation::kCubic;
   ValueId result = op.inputs[0];
   for (size_t i = 0; i < form.axes.size(); ++i) {
     Samples samples{form.axes[i], form.scales[i], {}};
@@ -104,17 +141,21 @@ void DecomposeResize(Emitter& e, const Op& op) {
     for (int64_t k = 0; k < count; ++k) {
       const double place =
           samples.scale == 1 ? double(k) : Place(form.coordinates, k, samples.scale, extent, count);
-      samples.places.push_back(std::clamp<double>(place, 0, extent - 1));
+      samples.places.push_back(is_cubic ? place : std::clamp<double>(place, 0, extent - 1));
     }
-    result = form.linear ? Interpolate(e, result, samples)
-                         : TakeRounded(e, result, samples, form.rounding);
+    if (form.interpolation == Interpolation::kNearest) {
+      result = TakeRounded(e, result, samples, form.rounding);
+    } else {
+      result = is_cubic ? InterpolateCubically(e, result, samples, form)
+                        : Interpolate(e, result, samples);
+    }
   }
   e.Assign(result, op.output);
 }
 
 void OutlineResize(Emitter& e, const Op& op) {
   const ValueId taken = e.Emit(OpKind::kGather, {op.inputs[0], e.Ints({})}, Axis{});
-  if (!op.As<Resampling>().linear) return;
+  if (op.As<Resampling>().interpolation == Interpolation::kNearest) return;
   e.Emit(OpKind::kAdd, {e.Emit(OpKind::kMul, {taken, taken}), taken});
 }
 

@@ -5,6 +5,7 @@
 
 #include "graph/view.h"
 #include "ops/registry.h"
+#include "ops/shaped.h"
 
 namespace epforge {
 namespace {
@@ -101,6 +102,15 @@ Shape InferFlip(const Graph& graph, Op& op) {
   return shape;
 }
 
+void DecomposeFlip(Emitter& e, const Op& op) {
+  ValueId result = op.inputs[0];
+  for (int64_t axis : op.As<Axes>().axes) {
+    const int64_t extent = ExtentsOf(e, result)[axis];
+    result = Gathered(e, result, axis, Offsets(e, {extent}, {-1}, extent - 1));
+  }
+  e.Assign(result, op.output);
+}
+
 Part PartOf(const Op& split, int64_t index) {
   return {split.As<Axis>().axis, index, static_cast<int64_t>(split.OutputCount())};
 }
@@ -134,6 +144,7 @@ void DecomposeSplit(Emitter& e, const Op& op) {
 constexpr Kind kKinds[] = {
     Kind(OpKind::kFlip, InferFlip)
         .Evaluated(EvaluateThroughView)
+        .InParts(DecomposeFlip)
         .Reordered(Layout::kFirstInput, ReorderAxes),
     Kind(OpKind::kSlice, InferSlice, kSelects)
         .Evaluated(EvaluateThroughView)

@@ -42,6 +42,10 @@ int WeightNumbers::Of(const std::string& name, const TensorView& content) {
   return numbers_.emplace(Text(key, " ", name), numbers_.size()).first->second;
 }
 
+int WeightNumbers::OfDerived(const std::string& recipe) {
+  return numbers_.emplace(Text("= ", recipe), numbers_.size()).first->second;
+}
+
 ModelConstants::ModelConstants(const std::vector<const OrtGraph*>& graphs,
                                const OrtSessionOptions* options, bool on_host,
                                WeightNumbers* numbers)
@@ -51,7 +55,7 @@ ModelConstants::ModelConstants(const std::vector<const OrtGraph*>& graphs,
       numbers_(numbers) {}
 
 ModelConstants::Entry ModelConstants::Read(const OrtValueInfo* info, const Value& declared) {
-  if (!kAllTypes.Has(declared.type)) return {};
+  if (!kImportedTypes.Has(declared.type)) return {};
   const std::string name = Get<const char*>(Ort().GetValueInfoName, info);
   const bool constant = Get<bool>(Ort().ValueInfo_IsConstantInitializer, info);
   const Replacements::Replacement* replacement = replacements_.Find(name);

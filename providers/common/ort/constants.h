@@ -14,6 +14,8 @@ class WeightNumbers {
   // Two subgraphs may give one name to different weights, so from now on contents count too.
   void ExpectSubgraphs() { has_subgraphs_ = true; }
   int Of(const std::string& name, const TensorView& content);
+  // For one that is computed from others at load.
+  int OfDerived(const std::string& recipe);
 
  private:
   bool has_subgraphs_ = false;

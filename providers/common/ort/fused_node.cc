@@ -35,7 +35,7 @@ void Dump(const Graph& graph) {
 
 FusedNode::FusedNode(Model model, const OrtNode* node, std::shared_ptr<Device> device,
                      std::shared_ptr<Backend> backend, std::shared_ptr<PlanBytes> plan_bytes,
-                     bool dumps_plans)
+                     WeightNumbering numbering, bool dumps_plans)
     : OrtNodeComputeInfo{},
       device_(std::move(device)),
       device_id_(device_->Info().id),
@@ -60,6 +60,7 @@ FusedNode::FusedNode(Model model, const OrtNode* node, std::shared_ptr<Device> d
   for (const Node& each : model.nodes) Naming(each.Label(), [&] { ImportNode(each, graph); });
   partition_ = Naming(label_, [&] {
     return std::make_unique<Partition>(std::move(graph), std::move(backend), std::move(plan_bytes),
+                                       std::move(numbering),
                                        dumps_plans ? Dump : Partition::Observer());
   });
 }

@@ -10,7 +10,7 @@ class FusedNode : public OrtNodeComputeInfo {
  public:
   FusedNode(Model model, const OrtNode* node, std::shared_ptr<Device> device,
             std::shared_ptr<Backend> backend, std::shared_ptr<PlanBytes> plan_bytes,
-            bool dumps_plans);
+            WeightNumbering numbering, bool dumps_plans);
 
  private:
   void Run(OrtKernelContext* context);

@@ -47,7 +47,8 @@ std::optional<HostTensor> ReadTensor(const OrtOpAttr* attribute) {
   const Owned<OrtValue> value(Get<OrtValue*>(Ort().OpAttr_GetTensorAttributeAsOrtValue, attribute),
                               Ort().ReleaseValue);
   const TensorView view = ViewOf(value.get());
-  if (!kAllTypes.Has(view.type) || ElementCount(view.shape) > kMaxHostElements) return std::nullopt;
+  if (!kImportedTypes.Has(view.type) || ElementCount(view.shape) > kMaxHostElements)
+    return std::nullopt;
   return HostTensor(view.type, view.shape, view.data);
 }
 
@@ -60,7 +61,7 @@ NodeAttribute ReadAttribute(const OrtOpAttr* source) try {
     attribute.ints = ReadList<int64_t>(source, type);
   } else if (type == ORT_OP_ATTR_FLOAT || type == ORT_OP_ATTR_FLOATS) {
     attribute.floats = ReadList<float>(source, type);
-  } else if (type == ORT_OP_ATTR_STRING) {
+  } else if (type == ORT_OP_ATTR_STRING || type == ORT_OP_ATTR_STRINGS) {
     const std::vector<char> text = ReadList<char>(source, type);
     attribute.text.assign(text.begin(), text.end());
   } else if (type == ORT_OP_ATTR_TENSOR) {

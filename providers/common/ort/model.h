@@ -8,9 +8,6 @@
 
 namespace epforge {
 
-// The host keeps a copy of constants up to this size, for shape arithmetic.
-inline constexpr int64_t kMaxHostElements = 1024;
-
 // It refers into ORT's graph, so it must not outlive the call that was given that.
 class Model {
  public:

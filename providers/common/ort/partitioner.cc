@@ -126,7 +126,7 @@ Partitioning PartitionNodes(const std::vector<Node>& nodes, Graph graph, const B
         Refuse(Cause::kUnused, "nothing reads its outputs");
       }
       ImportNode(node, graph);
-      Decompose(graph, backend);
+      Adapt(graph, backend);
       for (const Op& op : graph.ops) {
         if (!arithmetic.Includes(graph, op)) CheckWithParts(graph, op, backend);
       }

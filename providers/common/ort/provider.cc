@@ -132,6 +132,9 @@ class Provider : public OrtEp {
             OrtNodeComputeInfo** results) {
     ModelConstants constants({graphs, graphs + count}, session_options_.get(), SharesMemory(),
                              &weight_numbers_);
+    const auto numbering = [&](const std::string& recipe) {
+      return weight_numbers_.OfDerived(recipe);
+    };
     std::vector<std::unique_ptr<FusedNode>> partitions;
     for (size_t i = 0; i < count; ++i) {
       Model model(graphs[i], OutputsOf(fused_nodes[i]), constants);
@@ -139,7 +142,8 @@ class Provider : public OrtEp {
       for (const Node& node : model.nodes) nodes.push_back(&node);
       report_->AddPartition(nodes);
       partitions.push_back(std::make_unique<FusedNode>(std::move(model), fused_nodes[i], device_,
-                                                       backend_, plan_bytes_, dumps_plans_));
+                                                       backend_, plan_bytes_, numbering,
+                                                       dumps_plans_));
     }
     report_->Write();
     for (size_t i = 0; i < count; ++i) results[i] = partitions[i].release();

@@ -8,6 +8,7 @@
 #include "import/import_node.h"
 #include "ops/definition.h"
 #include "ort/identity.h"
+#include "reduced/parts.h"
 
 namespace epforge {
 namespace {
@@ -50,19 +51,32 @@ std::string NodeObject(const Node& node,
   return Object(more);
 }
 
-bool Supports(const ImportedOperator& importer, DataType type) {
-  const Definition& definition = Define(importer.kind);
+bool Supports(OpKind kind, DataType type, const KindSet& kinds) {
+  const Definition& definition = Define(kind);
   if (definition.Is(kAliases) || definition.Is(kPlanned)) return true;
-  const TypeSet types = SupportedTypes(importer.kind);
-  if (!types.IsEmpty() || !definition.decompose) return types.Has(type);
-  for (size_t i = 0; i < kKindCount; ++i) {
-    const auto part = static_cast<OpKind>(i);
-    // A Cast only surrounds the others, for float16.
-    const bool is_needed = importer.kinds.Has(part) && !Define(part).decompose &&
-                           (part != OpKind::kCast || type == DataType::kFloat16);
-    if (is_needed && !SupportedTypes(part).Has(type)) return false;
+  if (SupportedTypes(kind).Has(type)) return true;
+  if (kNarrowFloats.Has(type) && SupportedTypes(OpKind::kCast).Has(type)) {
+    return Supports(kind, DataType::kFloat, kinds);
   }
-  return kFloats.Has(type);
+  if (!SupportedTypes(kind).IsEmpty()) return false;
+  const auto has_all = [&](const KindSet& parts, DataType operands) {
+    for (size_t i = 0; i < kKindCount; ++i) {
+      const auto part = static_cast<OpKind>(i);
+      // A Cast only surrounds the others.
+      const bool is_needed = parts.Has(part) && !Define(part).decompose && part != OpKind::kCast;
+      if (is_needed && !SupportedTypes(part).Has(operands)) return false;
+    }
+    return true;
+  };
+  if (kind == OpKind::kMatMulInteger) {
+    return kBytes.Has(type) && !SupportedTypes(OpKind::kByteMatMul).IsEmpty();
+  }
+  for (const Parts& row : parts::kTable) {
+    if (row.whole != kind) continue;
+    const bool is_stored = kind != OpKind::kDequantize || kIntegers.Has(type);
+    return is_stored && has_all(row.values, type) && has_all(row.reals, DataType::kFloat);
+  }
+  return definition.decompose && type == DataType::kFloat && has_all(kinds, type);
 }
 
 }  // namespace
@@ -72,7 +86,7 @@ std::string DescribeBuild(const std::string& no_device_reason) {
   for (const ImportedOperator& importer : ImportedOperators()) {
     std::vector<std::string> types;
     for (const TypeInfo& info : kTypeTable) {
-      if (importer.types.Has(info.type) && Supports(importer, info.type)) {
+      if (importer.types.Has(info.type) && Supports(importer.kind, info.type, importer.kinds)) {
         types.push_back(Quoted(info.name));
       }
     }

@@ -33,6 +33,21 @@ void Decompose(Graph& graph, const Backend& backend) {
     AddOrDecompose(graph, std::move(op), backend, graph.ops);
 }
 
+void Adapt(Graph& graph, const Backend& backend) {
+  MultiplyAsIntegers(graph, backend);
+  Decompose(graph, backend);
+  Widen(graph, backend);
+}
+
+bool KeepIfAccepted(Graph& graph, size_t first, const Backend& backend) {
+  for (size_t i = first; i < graph.ops.size(); ++i) {
+    if (!ObjectionTo(graph, graph.ops[i], backend)) continue;
+    graph.ops.resize(first);
+    return false;
+  }
+  return true;
+}
+
 std::optional<Cause> ObjectionTo(Graph& graph, const Op& op, const Backend& backend) {
   try {
     CheckWithParts(graph, op, backend);
@@ -46,7 +61,7 @@ void CheckWithParts(Graph& graph, const Op& op, const Backend& backend) {
   const Definition& definition = Define(op.kind);
   if (!definition.outline || !definition.decompose) {
     backend.Check(graph, op);
-  } else if (backend.Accepts(graph, op)) {
+  } else if (!definition.Is(kComposite) && backend.Accepts(graph, op)) {
     return;
   }
   if (!definition.outline) return;

@@ -1,5 +1,6 @@
 #include "passes/specialize.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "ops/emitter.h"
@@ -15,13 +16,20 @@ bool HasWork(const Graph& graph, const Op& op) {
   return false;
 }
 
-// `op` has its shapes.
+bool HasEmptyInput(const Graph& graph, const Op& op) {
+  const auto is_empty = [&](ValueId id) { return graph.CountOf(id) == 0; };
+  return std::any_of(op.inputs.begin(), op.inputs.end(), is_empty);
+}
+
+// `op` has its shapes, unless it is composite.
 void Settle(Graph& graph, Op op, const Backend& backend) {
   const Definition& definition = Define(op.kind);
   const bool has_parts = definition.decompose && definition.outline;
-  if (!HasWork(graph, op)) {
+  const bool is_composite = definition.Is(kComposite);
+  if (!is_composite && !HasWork(graph, op)) {
     Evaluate(graph, op);
-  } else if (has_parts && (op.on_host || !backend.Accepts(graph, op))) {
+  } else if (is_composite || (has_parts && (op.on_host || HasEmptyInput(graph, op) ||
+                                            !backend.Accepts(graph, op)))) {
     for (Op& part : PartsOf(graph, op, definition.decompose, /*knows_shapes=*/true)) {
       Settle(graph, std::move(part), backend);
     }
@@ -55,7 +63,7 @@ void Specialize(Graph& graph, const Backend& backend) {
 void Resolve(Graph& graph, const Backend& backend) {
   for (Op& op : std::exchange(graph.ops, {})) {
     Naming(std::string(op.node), [&] {
-      InferShapes(graph, op);
+      if (!Is(op, kComposite)) InferShapes(graph, op);
       Settle(graph, std::move(op), backend);
     });
   }

@@ -18,6 +18,7 @@ class Uses {
   // Also null for a producer of another kind.
   const Op* Producer(ValueId id, OpKind kind) const;
   // Leaving the graph counts as being read, and being measured does not.
+  int ReadsOf(ValueId id) const { return readers_[id]; }
   bool IsReadOnce(ValueId id) const { return readers_[id] == 1; }
 
  private:

@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "graph/kinds.h"
+#include "reduced/parts.h"
 
 namespace epforge {
 
@@ -32,7 +32,7 @@ constexpr uint64_t KeptOpsets(std::string_view op_type) {
 
 // Passes may put the first three into any plan, without asking the backend.
 inline constexpr KindSet kAlwaysKept{OpKind::kExpand, OpKind::kReshape, OpKind::kTranspose,
-                                     OpKind::kShape};
+                                     OpKind::kShape, OpKind::kCast};
 
 inline constexpr KindSet kKeptKinds = [] {
   struct Emitted {
@@ -46,7 +46,7 @@ inline constexpr KindSet kKeptKinds = [] {
   for (const Emitted& row : rows) {
     if (KeptOpsets(row.op_type)) kinds = {kinds, row.kind};
   }
-  return kinds;
+  return WithParts(kinds);
 }();
 
 // Null for a kind that no kept operator needs. With a constant `kind`, nothing then refers to

@@ -47,14 +47,14 @@ struct Scalar {
 enum class Function {
   kAbs, kNeg, kExp, kLog, kSin, kCos, kFloor, kCeil, kRound, kReciprocal, kSqrt, kErf, kSign,
   kRelu, kSigmoid, kTanh, kGelu, kGeluTanh, kHardSwish, kSoftplus, kMish, kSilu, kNot,
-  kLeakyRelu, kElu, kClip,
-  kAdd, kSub, kMul, kDiv, kPow, kMax, kMin, kAnd, kOr, kEqual, kGreater, kGreaterOrEqual,
+  kLeakyRelu, kElu, kClip, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kAsinh, kAcosh, kAtanh,
+  kAdd, kSub, kMul, kDiv, kPow, kFmod, kMax, kMin, kAnd, kOr, kEqual, kGreater, kGreaterOrEqual,
   kReduceSum, kReduceMean, kReduceMax, kReduceMin, kArgMax, kArgMin,
   kSoftmax, kLogSoftmax, kMaxPool, kAveragePool, kConv, kConvTranspose,
 };
 // clang-format on
 
-enum class Element { kF32, kF16, kF64, kI8, kU8, kI16, kI32, kI64, kBool };
+enum class Element { kF32, kF16, kBF16, kF64, kI8, kU8, kI16, kI32, kI64, kBool };
 
 struct Unary {
   int64_t count;
@@ -107,6 +107,28 @@ struct Gather {
   void* y = nullptr;
 };
 
+// Row `i` of `x` goes to row `indices[i]` of `y`. `Accumulate` combines the two by `function`.
+struct Scatter {
+  int64_t count;
+  Divisor width;
+  Function function;
+  const void *x = nullptr, *indices = nullptr;
+  void* y = nullptr;
+};
+
+struct Accumulate : Scatter {};
+
+// One round of a merge sort of each row's indices. `from` is sorted in stretches of `run`, and is
+// null before the first round. Only the first `kept` of a row go to `y`.
+struct SortRound {
+  int64_t count;
+  Divisor length;
+  int64_t run, kept;
+  bool descending;
+  const void *x = nullptr, *from = nullptr;
+  void* y = nullptr;
+};
+
 // A tensor as rows, each of which is reduced by one block or by one thread.
 struct Rows {
   Walk<1> across, along;
@@ -124,6 +146,18 @@ struct Softmax {
   Rows rows;
   Function function;
   const void* x = nullptr;
+  void* y = nullptr;
+};
+
+// Turns the contiguous scores in `y` into attention's weights, as the core's `Attending` says.
+struct Weigh {
+  Rows rows;
+  // Where each row begins in the bias and in the mask, and the steps along it.
+  Walk<2> starts;
+  int64_t bias_step, mask_step;
+  float fill;
+  bool hides_where_true, adds_last, zeroes_nan;
+  const void *bias = nullptr, *mask = nullptr;
   void* y = nullptr;
 };
 
@@ -165,6 +199,15 @@ struct Multiply {
   float alpha, beta;
   const void *a = nullptr, *b = nullptr, *addend = nullptr;
   Finish finish = {};
+};
+
+// The factors are int8 [batch, rows, depth] and [batch, columns, depth].
+struct MultiplyBytes {
+  int64_t count;
+  Divisor rows, columns;
+  int64_t depth;
+  const void *a = nullptr, *b = nullptr;
+  void* y = nullptr;
 };
 
 struct SlidingAxis {

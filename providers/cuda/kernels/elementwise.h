@@ -28,6 +28,15 @@ EPFORGE_DEVICE float Apply(const Unary& a, float x) {
     case Function::kRelu: return x < 0 ? 0 : x;
     case Function::kSigmoid: return 1 / (1 + expf(-x));
     case Function::kTanh: return tanhf(x);
+    case Function::kTan: return tanf(x);
+    case Function::kAsin: return asinf(x);
+    case Function::kAcos: return acosf(x);
+    case Function::kAtan: return atanf(x);
+    case Function::kSinh: return sinhf(x);
+    case Function::kCosh: return coshf(x);
+    case Function::kAsinh: return asinhf(x);
+    case Function::kAcosh: return acoshf(x);
+    case Function::kAtanh: return atanhf(x);
     case Function::kGelu: return 0.5f * x * (1 + erff(x * kRootOfHalf));
     case Function::kGeluTanh:
       return 0.5f * x * (1 + tanhf(kRootOfTwoOverPi * (x + 0.044715f * x * x * x)));
@@ -71,6 +80,7 @@ EPFORGE_DEVICE float Combine(Function function, float a, float b) {
     case Function::kSub: return a - b;
     case Function::kMul: return a * b;
     case Function::kDiv: return a / b;
+    case Function::kFmod: return fmodf(a, b);
     default: return b == 2 ? a * a : powf(a, b);
   }
   // clang-format on
@@ -119,6 +129,7 @@ EPFORGE_DEVICE void Run(const Cast& a) {
   switch (a.to) {
     case Element::kF32: return Store<F32>(a.y, i, x);
     case Element::kF16: return Store<F16>(a.y, i, static_cast<float>(x));
+    case Element::kBF16: return Store<BF16>(a.y, i, static_cast<float>(x));
     case Element::kF64: return Store<F64>(a.y, i, x);
     case Element::kBool: return Store<U8>(a.y, i, x != 0);
     case Element::kI16: return Store<I16>(a.y, i, static_cast<int64_t>(x));

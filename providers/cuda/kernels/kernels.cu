@@ -2,6 +2,7 @@
 // The tests compile this same file for the host.
 
 #include "elementwise.h"
+#include "indexing.h"
 #include "matrix.h"
 #include "movement.h"
 #include "rows.h"
@@ -38,9 +39,16 @@ FOR_NUMBERS(Unary)
 FOR_NUMBERS(Binary)
 FOR_NUMBERS(Reduce)
 FOR_NUMBERS(Cast)
+FOR_NUMBERS(SortRound)
 EPFORGE_KERNEL(Cast, F64)
+EPFORGE_KERNEL(Cast, BF16)
+EPFORGE_KERNEL(Accumulate, F32)
+EPFORGE_KERNEL(Accumulate, I32)
+EPFORGE_KERNEL(Accumulate, I64)
+EPFORGE_KERNEL(MultiplyBytes, I8)
 
 FOR_FLOATS(Softmax)
+FOR_FLOATS(Weigh)
 FOR_FLOATS(LayerNorm)
 FOR_FLOATS(BatchNorm)
 FOR_FLOATS(Finish)
@@ -50,6 +58,7 @@ FOR_FLOATS(Pooling)
 
 FOR_WIDTHS(Fill)
 FOR_WIDTHS(Where)
+FOR_WIDTHS(Scatter)
 FOR_WIDTHS(Copy)
 EPFORGE_KERNEL(Copy, B16)
 FOR_WIDTHS(Gather)

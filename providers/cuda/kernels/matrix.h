@@ -22,4 +22,19 @@ EPFORGE_DEVICE void Run(const Multiply& m) {
   StoreFinished<T>(m.finish, i, column, m.alpha * sum.Get() + addend);
 }
 
+template <class T>
+EPFORGE_DEVICE void Run(const MultiplyBytes& m) {
+  const int64_t i = ThreadIndex();
+  if (i >= m.count) return;
+  int64_t row = i;
+  const int64_t column = Split(row, m.columns);
+  int64_t matrix = row;
+  Split(matrix, m.rows);
+  const T* a = static_cast<const T*>(m.a) + row * m.depth;
+  const T* b = static_cast<const T*>(m.b) + (matrix * m.columns.value + column) * m.depth;
+  uint32_t sum = 0;
+  for (int64_t k = 0; k < m.depth; ++k) sum += a[k] * b[k];
+  Store<I32>(m.y, i, sum);
+}
+
 }  // namespace epforge::cuda

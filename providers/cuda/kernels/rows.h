@@ -128,6 +128,29 @@ EPFORGE_DEVICE void Run(const Softmax& a) {
   });
 }
 
+// Each thread writes only the scores that it alone reads.
+template <class T>
+EPFORGE_DEVICE void Run(const Weigh& a) {
+  const Team team(a.rows);
+  if (!team.HasRow()) return;
+  const Positions<2> starts = Locate(a.starts, team.row);
+  const auto score = [&](int64_t i, int64_t at) {
+    const float addend = a.bias ? Load<T>(a.bias, starts.in[0] + i * a.bias_step) : 0;
+    const bool is_hidden =
+        a.mask && (Load<U8>(a.mask, starts.in[1] + i * a.mask_step) != 0) == a.hides_where_true;
+    return is_hidden ? a.fill + (a.adds_last ? addend : 0) : Load<T>(a.y, at) + addend;
+  };
+  float peak = -INFINITY;
+  team.ForEach([&](int64_t i, int64_t at) { peak = fmaxf(peak, score(i, at)); });
+  peak = team.Merge(peak, [](float left, float right) { return fmaxf(left, right); });
+  const int64_t first = team.row * a.rows.along.count;
+  const float sum = team.Sum<float>([&](int64_t at) { return expf(score(at - first, at) - peak); });
+  const bool is_zero = a.zeroes_nan && sum != sum;
+  team.ForEach([&](int64_t i, int64_t at) {
+    Store<T>(a.y, at, is_zero ? 0 : expf(score(i, at) - peak) / sum);
+  });
+}
+
 template <class T>
 EPFORGE_DEVICE void Run(const LayerNorm& a) {
   const Team team(a.rows);

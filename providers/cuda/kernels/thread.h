@@ -22,6 +22,24 @@ using I16 = int16_t;
 using I32 = int32_t;
 using I64 = int64_t;
 
+// The upper half of a float.
+struct BF16 {
+  // Rounds to the nearest, and ties to even.
+  EPFORGE_DEVICE explicit BF16(float x) {
+    uint32_t whole;
+    memcpy(&whole, &x, sizeof whole);
+    bits = x != x ? 0x7fc0 : (whole + 0x7fff + (whole >> 16 & 1)) >> 16;
+  }
+  EPFORGE_DEVICE explicit operator float() const {
+    const uint32_t whole = uint32_t{bits} << 16;
+    float x;
+    memcpy(&x, &whole, sizeof x);
+    return x;
+  }
+
+  uint16_t bits;
+};
+
 // The type that arithmetic on stored `T`s is done in.
 template <class T>
 using Wide = std::conditional_t<std::is_integral_v<T>, int64_t,

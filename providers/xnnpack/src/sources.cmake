@@ -15,10 +15,12 @@ epforge_add_provider(xnnpack SOURCES
   src/workspace.cc
   src/kernels/attention.cc
   src/kernels/binary.cc
+  src/kernels/indexing.cc
   src/kernels/matrix.cc
   src/kernels/movement.cc
   src/kernels/normalization.cc
   src/kernels/quantization.cc
+  src/kernels/recurrence.cc
   src/kernels/reduction.cc
   src/kernels/rows.cc
   src/kernels/unary.cc

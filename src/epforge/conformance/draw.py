@@ -29,14 +29,22 @@ def setting(values: ArrayLike, dtype: DTypeLike = np.int64) -> Setting:
 
 
 class Node:
-    """An operand or an attribute of None is left out."""
+    """An operand or an attribute of None is left out. So are the outputs in `unread`."""
 
     def __init__(
-        self, *operands: Array | Setting | None, outputs: int = 1, **attributes: Any
+        self,
+        *operands: Array | Setting | None,
+        outputs: int = 1,
+        unread: Sequence[int] = (),
+        **attributes: Any,
     ) -> None:
         self.operands = operands
         self.outputs = outputs
+        self.unread = unread
         self.attributes = attributes
+
+    def with_operands(self, *operands: Array | Setting | None) -> "Node":
+        return Node(*operands, outputs=self.outputs, unread=self.unread, **self.attributes)
 
 
 def arrays_of(node: Node) -> list[Array | None]:

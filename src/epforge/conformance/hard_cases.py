@@ -142,7 +142,7 @@ def _with_hazards(node: Node, hazards: dict[int, str], d: Draw) -> Node:
     operands = list(node.operands)
     for position, hazard in hazards.items():
         operands[position] = with_hazard(_array(node, position), hazard, d.data)
-    return Node(*operands, outputs=node.outputs, **node.attributes)
+    return node.with_operands(*operands)
 
 
 def make_case(
@@ -153,4 +153,4 @@ def make_case(
     if has_rule(operator, d.dtype):
         return Case(name, operator, model, [Run(each) for each in feeds], bounded=True)
     runs = [Run(*run) for run in zip(feeds, evaluate(model, feeds), strict=True)]
-    return Case(name, operator, model, runs)
+    return Case(name, operator, model, runs, steps=GENERATORS[operator].steps)

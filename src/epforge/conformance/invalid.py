@@ -39,6 +39,10 @@ def _ints(*values: int) -> Array:
     return np.array(values, np.int64)
 
 
+def _lengths(*values: int) -> Array:
+    return np.array(values, np.int32)
+
+
 _X = _floats(2, 3)
 _IMAGE = _floats(1, 2, 4, 4)
 _NOTHING = np.zeros(0, np.float32)
@@ -83,6 +87,36 @@ MISUSES = (
     Misuse("Split", [_X, _ints(1, 2)], [(1, _ints(2, 2)), (1, _ints(4, -1))], {"axis": 1}, 2),
     Misuse(
         "Pad", [_X, _ints(0, 1, 0, 1)], [(1, _ints(0, -2, 0, -2)), (1, _ints(0, _HUGE, 0, _HUGE))]
+    ),
+    Misuse(
+        "GatherElements",
+        [_X, _ints(0, 2)[None]],
+        [(1, _ints(0, 3)[None]), (1, _ints(-4, 0)[None]), (1, np.zeros((3, 1), np.int64))],
+        {"axis": 1},
+    ),
+    Misuse(
+        "GatherND", [_X, _ints(1, 2)], [(1, _ints(0, 3)), (1, _ints(-3, 0)), (1, _ints(0, _HUGE))]
+    ),
+    Misuse(
+        "ScatterElements",
+        [_X, _ints(0, 2)[None], _floats(1, 2)],
+        [(1, _ints(0, 3)[None]), (1, _ints(_HUGE, 0)[None]), (2, _floats(1, 3))],
+        {"axis": 1},
+    ),
+    Misuse(
+        "ScatterND",
+        [_X, _ints(1)[None], _floats(1, 3)],
+        [(1, _ints(2)[None]), (1, _ints(-3)[None]), (2, _floats(1, 2))],
+    ),
+    Misuse("TopK", [_X, _ints(2)], [(1, _ints(4)), (1, _ints(-1))], outputs=2),
+    Misuse("CumSum", [_X, np.array(1)], [(1, np.array(2))]),
+    Misuse("Einsum", [_X, _floats(3, 2)], [(1, _floats(4, 2))], {"equation": "ij,jk"}),
+    Misuse("GridSample", [_IMAGE, _floats(1, 2, 2, 2)], [(1, _floats(2, 2, 2, 2))]),
+    Misuse(
+        "GRU",
+        [_floats(2, 1, 3), _floats(1, 6, 3), _floats(1, 6, 2), _floats(1, 12), _lengths(2)],
+        [(0, _floats(2, 1, 4)), (4, _lengths(3)), (4, _lengths(-1)), (4, _lengths(1, 1))],
+        {"hidden_size": 2},
     ),
     Misuse("ReduceSum", [_X, _ints(1)], [(1, _ints(2)), (1, _ints(-3))]),
     Misuse("ConstantOfShape", [_ints(2, 3)], [(0, _ints(2, -3)), (0, _ints(_HUGE, _HUGE))]),

@@ -19,7 +19,8 @@ from epforge.conformance.draw import Draw, Node, Setting, arrays_of
 from epforge.conformance.hard_cases import make_case
 from epforge.conformance.operators import GENERATORS
 from epforge.conformance.operators.demanding import FAR_WINDOWS, far_window
-from epforge.conformance.random_cases import opsets_of, types_of
+from epforge.conformance.random_cases import node_model, opsets_of, types_of
+from epforge.conformance.reference import evaluate
 from epforge.conformance.window_reference import WINDOW_OPERATORS
 from epforge.models.builder import element_type
 
@@ -32,6 +33,8 @@ _WIDTHS = dict(zip(LENGTHS, (48, 4, 4), strict=True))
 _PROBE = 211
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _SPLIT_WINDOWS = 24
+#: ONNX infers only the ranks of their outputs, or nothing.
+_WITHOUT_INFERENCE = ("Attention", "Einsum", "GroupNormalization", "STFT")
 
 
 @dataclass
@@ -162,7 +165,7 @@ def _candidates(operator: str) -> Iterator[_Candidate]:
             recipe = _Recipe(operator, number, chosen)
             d, node = recipe.draw(_PROBE)
             inputs = [() if x is None else x.shape for x in arrays_of(node)]
-            shapes = inputs + _output_shapes(operator, d.opset, node)
+            shapes = inputs + _output_shapes(operator, d, node)
             sizes = [math.prod(shape) for shape in shapes]
             if all(sizes[len(inputs) :]) and (kinds := _kinds(d, shapes)):
                 is_fixed = d.extents[chosen] is not None
@@ -171,7 +174,14 @@ def _candidates(operator: str) -> Iterator[_Candidate]:
                 yield _Candidate(recipe, kinds, max(sizes) / _PROBE, is_fixed, is_reduced)
 
 
-def _output_shapes(operator: str, opset: int, node: Node) -> list[tuple[int, ...]]:
+def _output_shapes(operator: str, d: Draw, node: Node) -> list[tuple[int, ...]]:
+    if onnx.defs.has(operator) and operator not in _WITHOUT_INFERENCE:
+        return _inferred_shapes(operator, d.opset, node)
+    model, feeds = node_model("probe", operator, d, [node], [False] * len(node.operands), "static")
+    return [y.shape for y in evaluate(model, feeds)[0]]
+
+
+def _inferred_shapes(operator: str, opset: int, node: Node) -> list[tuple[int, ...]]:
     arrays = {f"x{n}": x for n, x in enumerate(arrays_of(node)) if x is not None}
     names = [f"x{n}" if f"x{n}" in arrays else "" for n in range(len(node.operands))]
     while not names[-1]:
@@ -252,9 +262,4 @@ def _thinned(node: Node, length: int) -> Node:
     for end in (4, *LENGTHS):
         kept[max(end - 12, 0) : end] = True
     along = [-1 if axis == first.shape.index(length) else 1 for axis in range(first.ndim)]
-    return Node(
-        np.where(kept.reshape(along), first, first.dtype.type(0)),
-        *others,
-        outputs=node.outputs,
-        **node.attributes,
-    )
+    return node.with_operands(np.where(kept.reshape(along), first, first.dtype.type(0)), *others)

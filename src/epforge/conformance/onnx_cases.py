@@ -17,6 +17,7 @@ from epforge.base.locations import cache_dir
 from epforge.base.replacement import replacing
 from epforge.conformance.arithmetic import has_rule
 from epforge.conformance.case import Case, Run
+from epforge.conformance.operators import GENERATORS
 from epforge.conformance.reference import newest_opset
 from epforge.models.builder import make_model
 
@@ -29,7 +30,9 @@ _FOUR_DIGITS = 5e-5
 #: specification, ORT and PyTorch. The random cases cover the same attributes.
 _MISTAKEN = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 #: The operators' rules know none of these forms, so only the published outputs judge them.
-_WITHOUT_RULE = re.compile("blocked|exclude_outside|gemm_high_rank|training_mode")
+_WITHOUT_RULE = re.compile(
+    "batchwise|blocked|exclude_outside|gemm_high_rank|padded_kv|training_mode"
+)
 
 
 @functools.cache
@@ -54,6 +57,7 @@ def _published() -> Iterator[Case]:
             make_model(graph, min(opsets[""], newest_opset())),
             [Run(dict(zip(names, tensors, strict=False)), tensors[len(inputs) :])],
             uncertainty=_FOUR_DIGITS,
+            steps=GENERATORS[operator].steps if operator in GENERATORS else 0,
             bounded=has_rule(operator, tensors[0].dtype) and not _WITHOUT_RULE.search(name),
         )
 

@@ -16,6 +16,8 @@ from epforge.conformance.reference import evaluate, newest_opset
 from epforge.models.builder import GraphBuilder, Shape, element_type
 
 OLDEST_OPSET = 9
+#: ONNX's opset in a model of one of ORT's own operators.
+_OPSET_BESIDE_ORT = 17
 #: Which sizes and settings each run has. The last meets the first one's plan again, with new data.
 _RUNS = (0, 1, 2, 0)
 
@@ -57,7 +59,14 @@ def random_case(operator: str, number: int, *, quantizable: bool = False) -> Cas
     ]
     model, feeds = node_model(name, operator, draw, nodes, constant, shapes)
     runs = [Run(*run) for run in zip(feeds, evaluate(model, feeds), strict=True)]
-    return Case(name, operator, model, runs, bounded=has_rule(operator, dtype))
+    return Case(
+        name,
+        operator,
+        model,
+        runs,
+        steps=GENERATORS[operator].steps,
+        bounded=has_rule(operator, dtype),
+    )
 
 
 def node_model(
@@ -89,13 +98,17 @@ def node_model(
     outputs = g.multi_op(operator, nodes[0].outputs, *names, **nodes[0].attributes)
 
     model = g.model()
-    model.graph.output.extend(onnx.ValueInfoProto(name=output) for output in outputs)
+    for position in nodes[0].unread:
+        model.graph.node[0].output[position] = outputs[position] = ""
+    model.graph.output.extend(onnx.ValueInfoProto(name=output) for output in outputs if output)
     return model, operands
 
 
 @functools.cache
 def opsets_of(operator: str) -> list[int]:
     """One opset for each version of the operator."""
+    if not onnx.defs.has(operator):
+        return [_OPSET_BESIDE_ORT]
     history = onnx.defs.get_all_schemas_with_history()
     schemas = (s for s in history if s.name == operator and not s.domain and not s.deprecated)
     versions = sorted({max(schema.since_version, OLDEST_OPSET) for schema in schemas})
@@ -104,8 +117,11 @@ def opsets_of(operator: str) -> list[int]:
 
 @functools.cache
 def types_of(operator: str, opset: int) -> list[str]:
+    if not onnx.defs.has(operator):
+        return list(GENERATORS[operator].types)
     schema = onnx.defs.get_schema(operator, opset)
-    typed = schema.outputs[0] if operator in ("Where", "ConstantOfShape") else schema.inputs[0]
+    by_output = operator in ("ConstantOfShape", "OneHot", "Where")
+    typed = schema.outputs[0] if by_output else schema.inputs[0]
     return [
         dtype
         for dtype in GENERATORS[operator].types

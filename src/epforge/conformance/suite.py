@@ -109,7 +109,7 @@ def _run_case(plugin: Plugin, case: Case, options: Mapping[str, str] | None, thr
     if case.operator in (FUNCTIONS, GRAPHS, QUANTIZED):
         return len(nodes)
     # When a function is refused, ORT offers its body instead. That does not count.
-    return int(case.operator in nodes)
+    return int(case.operator.rpartition(":")[2] in nodes)
 
 
 def _is_in_ort_fusion(error: Exception, case: Case, plugin: Plugin) -> bool:

@@ -6,6 +6,7 @@ import onnx
 
 from epforge.conformance.case import Case
 from epforge.conformance.operators import GENERATORS
+from epforge.models.builder import operator_of
 
 #: An element may be off by `tolerance * (1 + abs(expected))`. The cases' data is of unit size.
 NODE_TOLERANCE = {"fp32": 2e-5, "fp16": 4e-3}
@@ -19,7 +20,7 @@ MATRIX_UNIT = {"AveragePool", "Conv", "ConvTranspose", "Gemm", "GlobalAveragePoo
 def tolerance_for(case: Case, device_precision: str, placed: Iterable[str] = ()) -> float:
     """`placed` are the operators that the provider took. They show what a function consists of."""
     graph = case.model.graph
-    generators = [GENERATORS.get(node.op_type) for node in graph.node]
+    generators = [GENERATORS.get(operator_of(node)) for node in graph.node]
     if all(generator and generator.exact for generator in generators):
         return 0
     types = {tensor.data_type for tensor in graph.initializer}

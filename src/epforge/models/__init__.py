@@ -17,6 +17,9 @@ _MODULES = {
     "mobilenet_v3": "mobilenet",
     "bert": "transformer",
     "vit": "transformer",
+    "distilbert": "transformer",
+    "lstm": "recurrent",
+    "quantized": "quantized",
     "yolo": "detector",
     "add_relu": "classic",
 }

@@ -32,7 +32,14 @@ def element_type(dtype: DTypeLike) -> int:
 
 def make_model(graph: onnx.GraphProto, opset: int) -> onnx.ModelProto:
     """Pin the versions, since onnx's defaults can be newer than what ORT loads."""
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    others = sorted({node.domain for node in graph.node} - {""})
+    imports = [helper.make_opsetid("", opset), *(helper.make_opsetid(each, 1) for each in others)]
+    return helper.make_model(graph, opset_imports=imports, ir_version=10)
+
+
+def operator_of(node: onnx.NodeProto) -> str:
+    """Outside ONNX's own domain, an operator is named like com.microsoft:Gelu."""
+    return f"{node.domain}:{node.op_type}" if node.domain else node.op_type
 
 
 class GraphBuilder:
@@ -75,9 +82,11 @@ class GraphBuilder:
 
     def multi_op(self, op_type: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
         """Add a node with `count` outputs."""
+        domain, _, op_type = op_type.rpartition(":")
         name = f"{op_type}_{len(self._graph.node)}"
         outputs = [f"{name}_output_{index}" for index in range(count)]
-        self._graph.node.append(helper.make_node(op_type, inputs, outputs, name, **attributes))
+        node = helper.make_node(op_type, inputs, outputs, name, domain=domain or None, **attributes)
+        self._graph.node.append(node)
         return outputs
 
     def model(self) -> onnx.ModelProto:

@@ -1,4 +1,4 @@
-"""BERT and ViT, with the shape arithmetic that a dynamic batch and length leave in an export."""
+"""Transformers, with the shape arithmetic that a dynamic batch and length leave in an export."""
 
 import math
 
@@ -49,6 +49,46 @@ def bert(dtype: str) -> Network:
     g.output(x, ["batch", "length", _WIDTH])
     first = g.op("Gather", x, g.ints(0), axis=1)
     g.output(g.op("Tanh", layers.gemm(g, first, _WIDTH, _WIDTH)), ["batch", _WIDTH])
+    return Network(g.model(), token_feeds)
+
+
+def distilbert(dtype: str) -> Network:
+    """Opset 18, with the mask, the embeddings and the attention that PyTorch 2.13 exports."""
+    g = GraphBuilder("distilbert", opset=18, dtype=dtype)
+    tokens, mask, segments = (
+        g.input(name, ["batch", "length"], np.int64)
+        for name in ("input_ids", "attention_mask", "token_type_ids")
+    )
+    batch, length = layers.size(g, tokens, 0), layers.size(g, tokens, 1)
+    positions = layers.unsqueeze(g, g.op("Range", g.ints(0), length, g.ints(1)), 0)
+    places = g.op("Expand", positions, g.op("Shape", tokens))
+    segments = g.op("GatherElements", segments, places, axis=1)
+    x = g.op("Add", _embed(g, tokens, _VOCABULARY), _embed(g, segments, 2))
+    x = layers.layer_norm(g, g.op("Add", x, _embed(g, positions, _POSITIONS)), _WIDTH)
+
+    # `mask[sequence, key]`, for every query.
+    sequences = layers.view(g, g.op("Range", g.ints(0), batch, g.ints(1)), -1, 1, 1, 1)
+    pairs = layers.shape_of(g, [batch, 1, length, length])
+    parts = (
+        layers.unsqueeze(g, g.op("Expand", each, pairs), -1) for each in (sequences, positions)
+    )
+    seen = g.op("Cast", mask, to=element_type(bool))
+    seen = g.op("GatherND", seen, g.op("Concat", *parts, axis=-1))
+    bias = g.op("Where", seen, g.floats(0), g.floats(-np.inf))
+
+    for _ in range(_DEPTH):
+        query, key, value = (
+            g.op("Transpose", _split_heads(g, layers.linear(g, x, _WIDTH, _WIDTH)), perm=order)
+            for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+        )
+        root = g.floats(_HEAD_WIDTH**-0.25)
+        scores = g.op("MatMul", g.op("Mul", query, root), g.op("Mul", key, root))
+        weights = g.op("Softmax", g.op("Add", scores, bias), axis=-1)
+        weights = g.op("Where", g.op("IsNaN", weights), g.floats(0), weights)
+        x = layers.layer_norm(g, g.op("Add", _mix(g, weights, value), x), _WIDTH)
+        x = layers.layer_norm(g, g.op("Add", _feed_forward(g, x), x), _WIDTH)
+
+    g.output(x, ["batch", "length", _WIDTH])
     return Network(g.model(), token_feeds)
 
 
@@ -112,8 +152,11 @@ def _attend(g: GraphBuilder, query: str, key: str, value: str, mask: str = "") -
     scores = g.op("Div", g.op("MatMul", query, key), g.floats(math.sqrt(_HEAD_WIDTH)))
     if mask:
         scores = g.op("Add", scores, mask)
-    x = g.op("MatMul", g.op("Softmax", scores, axis=3), value)
-    x = g.op("Transpose", x, perm=[0, 2, 1, 3])
+    return _mix(g, g.op("Softmax", scores, axis=3), value)
+
+
+def _mix(g: GraphBuilder, weights: str, value: str) -> str:
+    x = g.op("Transpose", g.op("MatMul", weights, value), perm=[0, 2, 1, 3])
     x = layers.view(g, x, layers.size(g, x, 0), layers.size(g, x, 1), _WIDTH)
     return layers.linear(g, x, _WIDTH, _WIDTH)
 

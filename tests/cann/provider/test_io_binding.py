@@ -104,7 +104,7 @@ def test_inputs_on_the_host_and_on_the_device_mix(cann):
 
 
 def test_a_tensor_on_the_device_feeds_a_node_on_the_cpu(cann):
-    model = parse("(float[4] x) => (y) { a = Atan(x) b = Add(a, x) y = Atan(b) }")
+    model = parse("(float[4] x) => (y) { a = Softsign(x) b = Add(a, x) y = Softsign(b) }")
     checked = Checked(cann, model, allow_cpu=True)
     assert checked.placement.provider_nodes == ("Add",)
     y = on_device((4,))

@@ -1,6 +1,6 @@
 """Which nodes the provider takes, how they are grouped, and what it says about the rest.
 
-Atan stands for any operator that the provider lacks.
+Softsign stands for any operator that the provider lacks.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.native
 
 SANDWICH = """(float[n, 4] x) => (float[n, 4] y) {
     a = Relu(x)
-    b = Atan(a)
+    b = Softsign(a)
     y = Neg(b)
 }"""
 
@@ -30,13 +30,13 @@ def grouping(checked):
 def test_device_to_cpu_to_device(cann, options):
     checked = Checked(cann, parse(SANDWICH), options=options, allow_cpu=True)
     assert grouping(checked) == [["Neg"], ["Relu"]]
-    assert checked.placement.cpu_nodes == ("Atan",)
+    assert checked.placement.cpu_nodes == ("Softsign",)
     for seed, rows in enumerate([3, 3, 3, 1, 0, 3]):
         checked.run(x=floats(rows, 4, seed=seed))
 
 
 def test_a_node_on_the_cpu_is_an_error_when_fallback_is_off(cann):
-    with pytest.raises(PlacementError, match=r"1 of 3 nodes fell back to the CPU \(Atan\)"):
+    with pytest.raises(PlacementError, match=r"1 of 3 nodes fell back to the CPU \(Softsign\)"):
         cann.open(parse(SANDWICH))
 
 
@@ -62,12 +62,12 @@ def test_a_diamond_with_one_side_on_the_cpu_is_cut_once(cann):
     model = parse("""(float[2, 4] x) => (float[2, 4] y) {
         top = Tanh(x)
         left = Relu(top)
-        right = Atan(top)
+        right = Softsign(top)
         y = Mul(left, right)
     }""")
     checked = Checked(cann, model, allow_cpu=True)
     assert len(checked.placement.partitions) == 2
-    assert checked.placement.cpu_nodes == ("Atan",)
+    assert checked.placement.cpu_nodes == ("Softsign",)
     checked.run(x=floats(2, 4))
 
 
@@ -76,13 +76,13 @@ def test_crossing_chains_make_no_cycle_of_partitions(cann):
     model = parse("""(float[4] x, float[4] z) => (float[4] c, float[4] d) {
         a = Relu(x)
         b = Tanh(z)
-        from_a = Atan(a)
-        from_b = Atan(b)
+        from_a = Softsign(a)
+        from_b = Softsign(b)
         c = Add(b, from_a)
         d = Sub(a, from_b)
     }""")
     checked = Checked(cann, model, allow_cpu=True)
-    assert checked.placement.cpu_nodes == ("Atan", "Atan")
+    assert checked.placement.cpu_nodes == ("Softsign", "Softsign")
     checked.run(x=floats(4), z=floats(4, seed=1))
 
 
@@ -105,9 +105,9 @@ def test_outputs_that_are_inputs_intermediates_views_or_weights(cann):
 def test_a_weight_that_the_cpu_and_two_partitions_read(cann):
     model = parse("""(float[3] x) => (float[3] y, float[3] z) <float[3] w = {0.5, -1.0, 2.0}> {
         a = Add(x, w)
-        b = Atan(a)
+        b = Softsign(a)
         y = Mul(b, w)
-        z = Atan(w)
+        z = Softsign(w)
     }""")
     checked = Checked(cann, model, allow_cpu=True)
     assert grouping(checked) == [["Add"], ["Mul"]]
@@ -131,7 +131,7 @@ def test_branches_of_if_read_outer_values(cann, optimize):
         picked = If(choice) <
             then_branch = yes () => (float[n, 3] sum) { sum = Add(outer, w) },
             else_branch = no () => (float[n, 3] product) {
-                turned = Atan(outer)
+                turned = Softsign(outer)
                 product = Mul(turned, x)
             }
         >
@@ -139,7 +139,7 @@ def test_branches_of_if_read_outer_values(cann, optimize):
     }""")
     checked = Checked(cann, model, optimize=optimize, allow_cpu=True)
     assert {"Tanh", "Sub"} <= set(checked.placement.provider_nodes)
-    assert set(checked.placement.cpu_nodes) <= {"If", "Atan"}
+    assert set(checked.placement.cpu_nodes) <= {"If", "Softsign"}
     for seed, (rows, choice) in enumerate([(2, True), (2, False), (5, False), (5, True)]):
         checked.run(x=floats(rows, 3, seed=seed), choice=np.array(choice))
 
@@ -171,8 +171,8 @@ def test_the_body_of_a_loop_reads_outer_values(cann, options, trips):
 def test_the_report_lists_partitions_and_refusals(cann, tmp_path):
     _, report = open_with_report(cann, parse(SANDWICH), tmp_path)
     [refusal] = report.pop("refusals")
-    assert "Atan" in refusal.pop("reason")
-    assert refusal == {"name": "b_node", "op_type": "Atan", "domain": "", "code": "operator"}
+    assert "Softsign" in refusal.pop("reason")
+    assert refusal == {"name": "b_node", "op_type": "Softsign", "domain": "", "code": "operator"}
     assert report == {
         "schema": 1,
         "provider": cann.provider_name,
@@ -187,7 +187,7 @@ def test_the_report_covers_subgraphs(cann, tmp_path):
     model = parse("""(float[3] x, bool choice) => (float[3] y) {
         picked = If(choice) <
             then_branch = yes () => (float[3] a) { a = Relu(x) },
-            else_branch = no () => (float[3] b) { b = Atan(x) }
+            else_branch = no () => (float[3] b) { b = Softsign(x) }
         >
         y = Neg(picked)
     }""")

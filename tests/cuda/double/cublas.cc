@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "machine.h"
 
@@ -41,11 +42,13 @@ T Get(Getter getter, Descriptor descriptor, Attribute attribute) {
 
 // A batch of column-major matrices, after any transposition.
 struct Matrices {
+  uint32_t type;
   bool half;
   int64_t rows, columns, row_step, column_step, batch, batch_step;
 
   explicit Matrices(cublasLtMatrixLayout_t l, bool transposed = false)
-      : half(LAYOUT(uint32_t, TYPE) == CUDA_R_16F),
+      : type(LAYOUT(uint32_t, TYPE)),
+        half(type == CUDA_R_16F),
         rows(LAYOUT(uint64_t, ROWS)),
         columns(LAYOUT(uint64_t, COLS)),
         row_step(1),
@@ -78,6 +81,34 @@ struct Algorithm {
   uint32_t alignments[4];
   size_t workspace;
 };
+
+// The rules are those that cuBLAS documents for integers in the regular order.
+void MultiplyBytes(const Matrices& a, const void* a_data, const Matrices& b, const void* b_data,
+                   const Matrices& d, void* d_data, const Algorithm& algorithm,
+                   cudaStream_t stream) {
+  Require(b.type == CUDA_R_8I && d.type == CUDA_R_32I, "a misfit");
+  Require(a.column_step == 1 && b.row_step == 1, "only the first factor of bytes is transposed");
+  Require(a.rows % 4 == 0 && a.columns % 4 == 0 && a.row_step % 4 == 0 && b.column_step % 4 == 0,
+          "bytes come in fours");
+  const auto check = [&](const Matrices& m, const void* data, size_t width, size_t alignment) {
+    Require(alignment >= 4 && (m.batch == 1 || width * m.batch_step % alignment == 0),
+            "a matrix is misaligned");
+    RequireDeviceMemory(data, width * (m.At(m.batch - 1, m.rows - 1, m.columns - 1) + 1),
+                        alignment);
+  };
+  check(a, a_data, 1, algorithm.alignments[0]);
+  check(b, b_data, 1, algorithm.alignments[1]);
+  check(d, d_data, 4, algorithm.alignments[3]);
+  Enqueue(stream, [=] {
+    for (int64_t i = 0; i < d.batch * d.columns * d.rows; ++i) {
+      const int64_t matrix = i / d.rows / d.columns, column = i / d.rows % d.columns;
+      const auto* left = static_cast<const int8_t*>(a_data) + a.At(matrix, i % d.rows, 0);
+      const auto* right = static_cast<const int8_t*>(b_data) + b.At(matrix, 0, column);
+      static_cast<int32_t*>(d_data)[d.At(matrix, i % d.rows, column)] =
+          std::inner_product(left, left + a.columns, right, int64_t{0});
+    }
+  });
+}
 
 }  // namespace
 
@@ -138,14 +169,21 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
     Require(d.rows <= kMaxSide && d.columns <= kMaxSide, "the result has too many tiles");
     for (const Matrices& m : {a, b, c}) Require(m.batch == d.batch && m.half == d.half, "a misfit");
     const int32_t compute = OPERATION(int32_t, COMPUTE_TYPE);
-    const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 && !d.half;
-    Require(tf32 || compute == CUBLAS_COMPUTE_32F, "sums must be float32");
-    Require(OPERATION(int32_t, SCALE_TYPE) == CUDA_R_32F, "factors must be float32");
-
     Algorithm algorithm;
     std::memcpy(&algorithm, chosen, sizeof algorithm);
     Require(bytes >= algorithm.workspace, "the workspace is too small");
     if (bytes) RequireDeviceMemory(workspace, bytes, kWorkspaceAlignment);
+    if (a.type == CUDA_R_8I) {
+      Require(compute == CUBLAS_COMPUTE_32I && OPERATION(int32_t, SCALE_TYPE) == CUDA_R_32I,
+              "sums and factors must be int32");
+      Require(*static_cast<const int32_t*>(alpha) == 1 && *static_cast<const int32_t*>(beta) == 0,
+              "the double scales no integers");
+      return MultiplyBytes(a, a_data, b, b_data, d, d_data, algorithm, stream);
+    }
+    const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 && !d.half;
+    Require(tf32 || compute == CUBLAS_COMPUTE_32F, "sums must be float32");
+    Require(OPERATION(int32_t, SCALE_TYPE) == CUDA_R_32F, "factors must be float32");
+
     Reals left = a.In(a_data, algorithm.alignments[0]);
     Reals right = b.In(b_data, algorithm.alignments[1]);
     left.tf32 = right.tf32 = tf32;

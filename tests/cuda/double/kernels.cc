@@ -56,6 +56,13 @@ uint32_t Shuffle(unsigned mask, uint32_t word, unsigned distance) {
   return round[threadIdx.x ^ distance];
 }
 
+template <class Word>
+Word CompareAndSwap(Word* target, Word expected, Word wanted) {
+  const Word found = *target;
+  if (found == expected) *target = wanted;
+  return found;
+}
+
 void Restart(Fiber& fiber) {
   fiber.done = false;
   fiber.shuffles = 0;
@@ -116,6 +123,7 @@ using gpu_double::blockDim, gpu_double::blockIdx, gpu_double::threadIdx;
 #define __shared__ static
 #define __syncthreads gpu_double::Yield
 #define __shfl_xor_sync gpu_double::Shuffle
+#define atomicCAS gpu_double::CompareAndSwap
 #define EPFORGE_KERNEL(Arguments, T)                                        \
   const auto k##Arguments##T = gpu_double::Kernels()[#Arguments "_" #T] = { \
       sizeof(Arguments),                                                    \

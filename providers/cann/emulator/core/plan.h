@@ -60,6 +60,11 @@ struct Plan {
   Scalar ScalarFor(const aclScalar* handle, const char* name, aclDataType type);
   Shape Integers(const aclIntArray* handle, const char* name);
 
+  // `types`, and bfloat16 if the chip has it.
+  Types AndBfloat16(Types types) const {
+    return chip == Chip::kA2 ? types | Only(ACL_BF16) : types;
+  }
+
   std::string name;
   Chip chip = Chip::kA2;
   int device = 0;

@@ -30,6 +30,7 @@ TypeFacts FactsOf(aclDataType type) {
 }
 
 enum class Half : uint16_t {};
+enum class Brain : uint16_t {};
 // Not bool, which may not hold the poison.
 enum class Flag : uint8_t {};
 
@@ -67,6 +68,12 @@ Half ToHalf(float value) {
   return static_cast<Half>(sign | bits);
 }
 
+Brain ToBrain(float value) {
+  const auto bits = BitCast<uint32_t>(value);
+  const uint32_t rounded = bits + 0x7FFF + ((bits & 0x10000) != 0);
+  return static_cast<Brain>(std::isnan(value) ? 0x7FC0 : rounded >> 16);
+}
+
 int64_t Truncate(double value) {
   if (std::isnan(value)) return 0;
   if (std::fabs(value) >= 0x1p63) return value < 0 ? INT64_MIN : INT64_MAX;
@@ -79,10 +86,14 @@ To Convert(From value) {
     return value;
   } else if constexpr (std::is_same_v<From, Half>) {
     return Convert<To>(FromHalf(value));
+  } else if constexpr (std::is_same_v<From, Brain>) {
+    return Convert<To>(BitCast<float>(static_cast<uint32_t>(value) << 16));
   } else if constexpr (std::is_same_v<From, Flag>) {
     return Convert<To>(value == Flag{} ? 0 : 1);
   } else if constexpr (std::is_same_v<To, Half>) {
     return ToHalf(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, Brain>) {
+    return ToBrain(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, Flag>) {
     return static_cast<Flag>(value != 0);
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
@@ -116,6 +127,8 @@ RowCopier VisitType(aclDataType type, Visitor visit) {
       return visit(float{});
     case ACL_FLOAT16:
       return visit(Half{});
+    case ACL_BF16:
+      return visit(Brain{});
     case ACL_DOUBLE:
       return visit(double{});
     case ACL_INT8:

@@ -23,7 +23,7 @@ constexpr Types kIndices = Only(ACL_INT32) | Only(ACL_INT64);
 constexpr Types kNumbers = kReals | kIndices | Only(ACL_INT8) | Only(ACL_UINT8) | Only(ACL_INT16);
 constexpr Types kAllTypes = kNumbers | Only(ACL_BOOL);
 
-constexpr bool IsReal(aclDataType type) { return (Only(type) & kReals) != 0; }
+constexpr bool IsReal(aclDataType type) { return (Only(type) & (kReals | Only(ACL_BF16))) != 0; }
 
 // 0 for what is not a type.
 size_t ElementSize(aclDataType type);

@@ -3,6 +3,7 @@
 #include "aclnnop/aclnn_add.h"
 #include "aclnnop/aclnn_div.h"
 #include "aclnnop/aclnn_eq_tensor.h"
+#include "aclnnop/aclnn_fmod_tensor.h"
 #include "aclnnop/aclnn_ge_tensor.h"
 #include "aclnnop/aclnn_gt_tensor.h"
 #include "aclnnop/aclnn_logical_and.h"
@@ -58,6 +59,7 @@ constexpr Binary kSub{kNumbers, [](double a, double b) { return a - b; },
                       [](int64_t a, int64_t b) { return WrappingAdd(a, WrappingMultiply(b, -1)); }};
 constexpr Binary kMul{kAllTypes, [](double a, double b) { return a * b; }, WrappingMultiply};
 constexpr Binary kPow{kNumbers, [](double a, double b) { return std::pow(a, b); }, IntegerPower};
+constexpr Binary kFmod{kReals, [](double a, double b) { return std::fmod(a, b); }, nullptr};
 constexpr Binary kMaximum{kAllTypes, Larger<double>, Larger<int64_t>};
 constexpr Binary kEqual{kAllTypes, BOTH_KINDS(a == b), true};
 constexpr Binary kGreater{kAllTypes, BOTH_KINDS(a > b), true};
@@ -244,6 +246,7 @@ void PlanWhere(Plan& plan, const aclTensor* condition, const aclTensor* self,
 
 DEFINE_BINARY(Mul, kMul)
 DEFINE_BINARY(PowTensorTensor, kPow)
+DEFINE_BINARY(FmodTensor, kFmod)
 DEFINE_BINARY(Maximum, kMaximum)
 DEFINE_BINARY(Minimum, MinimumOn(plan.chip))
 DEFINE_BINARY(EqTensor, kEqual)

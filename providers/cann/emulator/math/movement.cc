@@ -24,8 +24,8 @@ void PlanCopying(Plan& plan, const Tensor& from, const Tensor& to) {
 }
 
 void PlanCast(Plan& plan, const aclTensor* self, aclDataType type, aclTensor* out) {
-  const Tensor x = plan.Input(self, "self", kAllTypes);
-  const Tensor y = plan.Output(out, "out", kAllTypes, x.shape);
+  const Tensor x = plan.Input(self, "self", plan.AndBfloat16(kAllTypes));
+  const Tensor y = plan.Output(out, "out", plan.AndBfloat16(kAllTypes), x.shape);
   Require(y.type == type, "dtype must be the type of out");
   Require(y.format == x.format, "out must have the format of the input");
   Require(x.type != ACL_BOOL || x.IsDense(), "a bool input must be contiguous");
@@ -34,8 +34,8 @@ void PlanCast(Plan& plan, const aclTensor* self, aclDataType type, aclTensor* ou
 }
 
 void PlanInplaceCopy(Plan& plan, aclTensor* self, const aclTensor* source) {
-  const Tensor y = plan.InOut(self, "selfRef", kAllTypes, {1, 8});
-  const Tensor x = plan.Input(source, "src", kAllTypes, {1, 8});
+  const Tensor y = plan.InOut(self, "selfRef", plan.AndBfloat16(kAllTypes), {1, 8});
+  const Tensor x = plan.Input(source, "src", plan.AndBfloat16(kAllTypes), {1, 8});
   Require(BroadcastShapes(x.shape, y.shape) == y.shape, "src does not broadcast to selfRef");
   plan.is_plain_copy = true;
   PlanCopying(plan, x.BroadcastTo(y.shape), y);
@@ -48,7 +48,7 @@ void PlanFill(Plan& plan, aclTensor* self, const aclScalar* handle) {
 }
 
 void PlanPermute(Plan& plan, const aclTensor* self, const aclIntArray* dims, aclTensor* out) {
-  const Tensor x = plan.Input(self, "self", kAllTypes);
+  const Tensor x = plan.Input(self, "self", plan.AndBfloat16(kAllTypes));
   const Shape axes = CheckAxes(plan.Integers(dims, "dims"), x.rank());
   Require(axes.size() == x.shape.size(), "dims must name each axis once");
   const Tensor permuted = x.Permuted(axes);
@@ -57,7 +57,7 @@ void PlanPermute(Plan& plan, const aclTensor* self, const aclIntArray* dims, acl
 }
 
 void PlanCat(Plan& plan, const aclTensorList* list, int64_t dim, aclTensor* out) {
-  const std::vector<Tensor> parts = plan.Inputs(list, kAllTypes, {1, 8});
+  const std::vector<Tensor> parts = plan.Inputs(list, plan.AndBfloat16(kAllTypes), {1, 8});
   Require(!parts.empty(), "the list is empty");
   const Tensor& first = parts.front();
   const int64_t axis = CheckAxis(dim, first.rank());

@@ -1,9 +1,16 @@
 #include <cmath>
 
 #include "aclnnop/aclnn_abs.h"
+#include "aclnnop/aclnn_acos.h"
+#include "aclnnop/aclnn_acosh.h"
+#include "aclnnop/aclnn_asin.h"
+#include "aclnnop/aclnn_asinh.h"
+#include "aclnnop/aclnn_atan.h"
+#include "aclnnop/aclnn_atanh.h"
 #include "aclnnop/aclnn_ceil.h"
 #include "aclnnop/aclnn_clamp.h"
 #include "aclnnop/aclnn_cos.h"
+#include "aclnnop/aclnn_cosh.h"
 #include "aclnnop/aclnn_erf.h"
 #include "aclnnop/aclnn_exp.h"
 #include "aclnnop/aclnn_floor.h"
@@ -14,7 +21,9 @@
 #include "aclnnop/aclnn_round.h"
 #include "aclnnop/aclnn_sign.h"
 #include "aclnnop/aclnn_sin.h"
+#include "aclnnop/aclnn_sinh.h"
 #include "aclnnop/aclnn_sqrt.h"
+#include "aclnnop/aclnn_tan.h"
 #include "aclnnop/aclnn_tanh.h"
 #include "core/elementwise.h"
 
@@ -79,6 +88,15 @@ DEFINE_UNARY(Reciprocal, kReals, REAL_MAP(1 / x))
 DEFINE_UNARY(Sqrt, kReals, REAL_MAP(std::sqrt(x)))
 DEFINE_UNARY(Erf, kReals, REAL_MAP(std::erf(x)))
 DEFINE_UNARY(Tanh, kFloats, REAL_MAP(std::tanh(x)))
+DEFINE_UNARY(Tan, kReals, REAL_MAP(std::tan(x)))
+DEFINE_UNARY(Asin, kReals, REAL_MAP(std::asin(x)))
+DEFINE_UNARY(Acos, kReals, REAL_MAP(std::acos(x)))
+DEFINE_UNARY(Atan, kReals, REAL_MAP(std::atan(x)))
+DEFINE_UNARY(Sinh, kReals, REAL_MAP(std::sinh(x)))
+DEFINE_UNARY(Cosh, kReals, REAL_MAP(std::cosh(x)))
+DEFINE_UNARY(Asinh, kReals, REAL_MAP(std::asinh(x)))
+DEFINE_UNARY(Acosh, kReals, REAL_MAP(std::acosh(x)))
+DEFINE_UNARY(Atanh, kReals, REAL_MAP(std::atanh(x)))
 DEFINE_UNARY(Sign, kReals | kIndices | Only(ACL_BOOL),
              REAL_MAP(std::isnan(x) ? x : (x > 0) - (x < 0)), SignOf, Ranks{1, 8})
 

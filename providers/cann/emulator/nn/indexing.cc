@@ -1,25 +1,44 @@
+#include <algorithm>
 #include <cinttypes>
 
 #include "aclnnop/aclnn_flip.h"
 #include "aclnnop/aclnn_gather_v2.h"
-#include "core/plan.h"
+#include "aclnnop/aclnn_index_add.h"
+#include "aclnnop/aclnn_index_copy.h"
+#include "core/elementwise.h"
 
 namespace cann_emulator {
 namespace {
 
+// One that is out of range is a fault of the device.
+std::vector<int64_t> ReadIndices(const Tensor& index, int64_t extent) {
+  std::vector<int64_t> indices = Read<int64_t>(index);
+  for (int64_t each : indices) {
+    if (each >= 0 && each < extent) continue;
+    Violate(ACL_ERROR_RT_AICORE_EXCEPTION, "the index %" PRId64 " was outside an axis of %" PRId64,
+            each, extent);
+  }
+  return indices;
+}
+
 void Gather(const Tensor& data, int64_t axis, const Tensor& index, const Tensor& out) {
-  const std::vector<int64_t> indices = Read<int64_t>(index);
+  const std::vector<int64_t> indices = ReadIndices(index, data.shape[axis]);
   Shape shape = data.shape;
   shape[axis] = index.size();
   std::vector<std::byte> bytes(out.size() * ElementSize(out.type));
   const Tensor gathered = DenseTensor(bytes.data(), out.type, shape);
-  for (int64_t i = 0; i < shape[axis]; ++i) {
-    if (indices[i] < 0 || indices[i] >= data.shape[axis]) {
-      Violate(ACL_ERROR_RT_AICORE_EXCEPTION,
-              "the index %" PRId64 " was outside an axis of %" PRId64, indices[i],
-              data.shape[axis]);
+  if (data.IsDense()) {
+    const size_t run = Product(shape, axis + 1) * ElementSize(out.type);
+    std::byte* next = bytes.data();
+    for (int64_t outer = 0; outer < Product(shape, 0, axis); ++outer) {
+      for (int64_t each : indices) {
+        next = std::copy_n(data.data + (outer * data.shape[axis] + each) * run, run, next);
+      }
     }
-    Copy(data.Slice(axis, indices[i], 1), gathered.Slice(axis, i, 1));
+  } else {
+    for (int64_t i = 0; i < shape[axis]; ++i) {
+      Copy(data.Slice(axis, indices[i], 1), gathered.Slice(axis, i, 1));
+    }
   }
   Copy(DenseTensor(bytes.data(), out.type, out.shape), out);
 }
@@ -42,8 +61,73 @@ void PlanFlip(Plan& plan, const aclTensor* self, const aclIntArray* dims, aclTen
   plan.kernel = [=](const Operands& at) { Copy(Reversed(at(x), axes), at(y)); };
 }
 
+struct Updates {
+  int64_t axis;
+  Tensor index;
+  Tensor source;
+};
+
+Updates PlanUpdates(Plan& plan, const Tensor& target, int64_t dim, const aclTensor* index,
+                    const aclTensor* source) {
+  const int64_t axis = CheckAxis(dim, target.rank());
+  const Tensor indices = plan.Input(index, "index", kIndices, {1, 1});
+  Shape shape = target.shape;
+  shape[axis] = indices.size();
+  return {axis, indices, plan.InputShaped(source, "source", Only(target.type), shape)};
+}
+
+void PlanIndexCopy(Plan& plan, aclTensor* self, int64_t dim, const aclTensor* index,
+                   const aclTensor* source) {
+  const Tensor y = plan.InOut(self, "selfRef", kAllTypes, {1, 8});
+  const Updates updates = PlanUpdates(plan, y, dim, index, source);
+  plan.kernel = [=, axis = updates.axis](const Operands& at) {
+    const std::vector<int64_t> indices = ReadIndices(at(updates.index), y.shape[axis]);
+    // Backwards, since CANN promises no order where an index repeats.
+    for (int64_t i = updates.index.size(); i-- > 0;) {
+      Copy(at(updates.source).Slice(axis, i, 1), at(y).Slice(axis, indices[i], 1));
+    }
+  };
+}
+
+template <typename T>
+void AddAt(const Tensor& x, const Updates& updates, T factor, const Tensor& y) {
+  std::vector<T> sums = Read<T>(x);
+  const std::vector<T> terms = Read<T>(updates.source);
+  const int64_t extent = x.shape[updates.axis];
+  const std::vector<int64_t> indices = ReadIndices(updates.index, extent);
+  const int64_t count = indices.size();
+  const int64_t run = Product(x.shape, updates.axis + 1);
+  for (size_t i = 0; i < terms.size(); ++i) {
+    T& sum = sums[(i / run / count * extent + indices[i / run % count]) * run + i % run];
+    if constexpr (std::is_integral_v<T>) {
+      sum = WrappingAdd(sum, WrappingMultiply(factor, terms[i]));
+    } else {
+      sum += factor * terms[i];
+    }
+  }
+  Write(sums, y);
+}
+
+void PlanIndexAdd(Plan& plan, const aclTensor* self, int64_t dim, const aclTensor* index,
+                  const aclTensor* source, const aclScalar* alpha, aclTensor* out) {
+  const Tensor x = plan.Input(self, "self", kNumbers, {1, 8});
+  const Updates planned = PlanUpdates(plan, x, dim, index, source);
+  const Scalar factor = plan.ScalarFor(alpha, "alpha", x.type);
+  const Tensor y = plan.OutputLike(out, x, x.shape);
+  plan.kernel = [=](const Operands& at) {
+    const Updates updates{planned.axis, at(planned.index), at(planned.source)};
+    if (IsReal(x.type)) return AddAt(at(x), updates, factor.real, at(y));
+    AddAt(at(x), updates, factor.integer, at(y));
+  };
+}
+
 }  // namespace
 
+DEFINE_OPERATOR(InplaceIndexCopy, PlanIndexCopy(plan, self, dim, index, source), aclTensor* self,
+                int64_t dim, const aclTensor* index, const aclTensor* source)
+DEFINE_OPERATOR(IndexAdd, PlanIndexAdd(plan, self, dim, index, source, alpha, out),
+                const aclTensor* self, int64_t dim, const aclTensor* index, const aclTensor* source,
+                const aclScalar* alpha, aclTensor* out)
 DEFINE_OPERATOR(Flip, PlanFlip(plan, self, dims, out), const aclTensor* self,
                 const aclIntArray* dims, aclTensor* out)
 
@@ -51,7 +135,7 @@ extern "C" aclnnStatus aclnnGatherV2GetWorkspaceSize(const aclTensor* self, int6
                                                      const aclTensor* index, aclTensor* out,
                                                      uint64_t* size, aclOpExecutor** executor) {
   return Prepare(__func__, size, executor, [&](Plan& plan) {
-    const Tensor data = plan.Input(self, "self", kAllTypes, {1, 8});
+    const Tensor data = plan.Input(self, "self", plan.AndBfloat16(kAllTypes), {1, 8});
     const Tensor indices = plan.Input(index, "index", kIndices, {1, 8});
     const int64_t axis = CheckAxis(dim, data.rank());
     Shape shape = data.shape;

@@ -3,6 +3,7 @@
 
 #include "aclnnop/aclnn_addmm.h"
 #include "aclnnop/aclnn_matmul.h"
+#include "aclnnop/aclnn_quant_matmul_v3.h"
 #include "nn/cube.h"
 
 namespace cann_emulator {
@@ -53,13 +54,63 @@ void RequireSameDepth(const Tensor& a, const Tensor& b) {
           Show(b.shape).c_str());
 }
 
+// Only the form that gives the integer sums. CANN does not say whether the scale applies to those.
+void PlanIntegerProduct(Plan& plan, const aclTensor* x1, const aclTensor* x2,
+                        const aclTensor* scale, const aclTensor* out, bool transpose_x2) {
+  Require(plan.chip == Chip::kA2, "this chip gives no int32 result");
+  const Tensor a = plan.Input(x1, "x1", Only(ACL_INT8), {2, 6});
+  const Tensor b = plan.Input(x2, "x2", Only(ACL_INT8), {a.rank(), a.rank()});
+  const Tensor factor = plan.InputShaped(scale, "scale", Only(ACL_FLOAT), {1});
+  const int64_t m = a.shape[a.rank() - 2];
+  const int64_t k = a.shape.back();
+  const int64_t n = b.shape[b.rank() - 1 - transpose_x2];
+  Require(b.shape[b.rank() - 2 + transpose_x2] == k && BatchOf(a) == BatchOf(b),
+          "x1 cannot be multiplied by x2");
+  Shape shape = a.shape;
+  shape.back() = n;
+  const Tensor y = plan.Output(out, "out", Only(ACL_INT32), shape);
+  for (const Tensor& each : {a, b, y}) {
+    Require(each.format == ACL_FORMAT_ND && each.size() > 0,
+            "a tensor is empty, or its format is not ND");
+  }
+  Require(a.IsDense() && b.IsDense(), "x1 and x2 must be contiguous");
+  Require(k <= 65535 && b.shape.back() <= 65535, "the last axis of x1 or x2 is over 65535");
+  plan.kernel = [=](const Operands& at) {
+    if (Read<float>(at(factor))[0] != 1)
+      Violate(ACL_ERROR_RT_AICORE_EXCEPTION, "the scale was not 1");
+    const int64_t step = transpose_x2 ? 1 : n;
+    const auto* left = reinterpret_cast<const int8_t*>(at(a).data);
+    const auto* right = reinterpret_cast<const int8_t*>(at(b).data);
+    std::vector<int64_t> sums(y.size());
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const int8_t* row = left + i / n * k;
+      const int8_t* column = right + i / n / m * k * n + i % n * (transpose_x2 ? k : 1);
+      int32_t sum = 0;
+      for (int64_t j = 0; j < k; ++j) sum += row[j] * column[j * step];
+      sums[i] = sum;
+    }
+    Write(sums, at(y));
+  };
+}
+
 }  // namespace
+
+extern "C" aclnnStatus aclnnQuantMatmulV3GetWorkspaceSize(
+    const aclTensor* x1, const aclTensor* x2, const aclTensor* scale, const aclTensor* offset,
+    const aclTensor* bias, bool transpose_x1, bool transpose_x2, const aclTensor* out,
+    uint64_t* size, aclOpExecutor** executor) {
+  return Prepare(__func__, size, executor, [&](Plan& plan) {
+    Require(!offset && !bias && !transpose_x1, "the emulator has no offset, bias or transposed x1");
+    PlanIntegerProduct(plan, x1, x2, scale, out, transpose_x2);
+  });
+}
+DEFINE_LAUNCH(QuantMatmulV3)
 
 extern "C" aclnnStatus aclnnMatmulGetWorkspaceSize(const aclTensor* self, const aclTensor* mat2,
                                                    aclTensor* out, int8_t cube_math_type,
                                                    uint64_t* size, aclOpExecutor** executor) {
   return Prepare(__func__, size, executor, [&](Plan& plan) {
-    Tensor a = plan.Input(self, "self", kFloats, {1, 6});
+    Tensor a = plan.Input(self, "self", plan.AndBfloat16(kFloats), {1, 6});
     Tensor b = plan.Input(mat2, "mat2", Only(a.type), {1, 6});
     const bool has_rows = a.rank() > 1;
     const bool has_columns = b.rank() > 1;
@@ -88,7 +139,7 @@ extern "C" aclnnStatus aclnnAddmmGetWorkspaceSize(const aclTensor* self, const a
                                                   int8_t cube_math_type, uint64_t* size,
                                                   aclOpExecutor** executor) {
   return Prepare(__func__, size, executor, [&](Plan& plan) {
-    const Tensor a = plan.Input(mat1, "mat1", kFloats, {2, 2});
+    const Tensor a = plan.Input(mat1, "mat1", plan.AndBfloat16(kFloats), {2, 2});
     const Tensor b = plan.Input(mat2, "mat2", Only(a.type), {2, 2});
     const Tensor c = plan.Input(self, "self", Only(a.type), {1, 2});
     RequireSameDepth(a, b);

@@ -93,6 +93,7 @@ void CheckBroadcast(const Graph& graph, const Op& op, const Chip&) {
 const KernelRegistration kRegistration{
     PLAIN(And, LogicalAnd, DataType::kBool),
     PLAIN(Equal, EqTensor, kAllTypes),
+    PLAIN(Fmod, FmodTensor, kFloats),
     PLAIN(Greater, GtTensor, kNumbers),
     PLAIN(GreaterOrEqual, GeTensor, kReals, kIndices, kBytes),
     PLAIN(Max, Maximum, kNumbers),

@@ -38,6 +38,8 @@ aclDataType AclType(DataType type) {
       return ACL_FLOAT;
     case DataType::kFloat16:
       return ACL_FLOAT16;
+    case DataType::kBfloat16:
+      return ACL_BF16;
     case DataType::kDouble:
       return ACL_DOUBLE;
     case DataType::kInt8:
@@ -68,8 +70,8 @@ aclTensor* Arguments::Convert(const Tensor& tensor) {
   return Keep(
       tensors_, "aclCreateTensor",
       Acl().aclCreateTensor(view.shape.data(), rank, AclType(tensor.type), view.strides.data(),
-                            view.offset, FormatOf(rank), tensor.shape.data(), tensor.shape.size(),
-                            addresses_(tensor.data)));
+                            view.offset, tensor.is_plain ? ACL_FORMAT_ND : FormatOf(rank),
+                            tensor.shape.data(), tensor.shape.size(), addresses_(tensor.data)));
 }
 
 aclScalar* Arguments::Convert(const Scalar& scalar) {

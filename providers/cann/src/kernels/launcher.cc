@@ -16,8 +16,8 @@ Tensor Launcher::Temporary(DataType type, Shape shape) {
   return {place, type, std::move(shape)};
 }
 
-Tensor Launcher::Constant(Number value) {
-  const Tensor constant = Floats({1});
+Tensor Launcher::Constant(Number value, DataType type) {
+  const Tensor constant = Temporary(type, {1});
   Call(ACLNN(InplaceFillScalar), constant, Real(value));
   return constant;
 }

@@ -41,8 +41,8 @@ class Launcher {
   Tensor Out() const { return Of(op.output); }
   Tensor Temporary(DataType type, Shape shape);
   Tensor Floats(Shape shape) { return Temporary(DataType::kFloat, std::move(shape)); }
-  // A float32 tensor of one element.
-  Tensor Constant(Number value);
+  // A tensor of one element.
+  Tensor Constant(Number value, DataType type = DataType::kFloat);
 
   // The operands are those of the operator's GetWorkspaceSize function.
   template <class Prepare, class... Operands>

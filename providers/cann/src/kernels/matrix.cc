@@ -1,4 +1,6 @@
-// Matrix products.
+// Matrix products, and attention, which is two of them.
+
+#include <cmath>
 
 #include "kernels/contraction.h"
 #include "kernels/registry.h"
@@ -25,9 +27,7 @@ void JoinBatchAxes(Tensor& left, Tensor& right) {
   right.shape = WithBatch(views[1].SourceShape(), right.shape);
 }
 
-void LaunchMatMul(Launcher& l) {
-  Tensor left = l.In(0);
-  Tensor right = l.In(1);
+void Multiply(Launcher& l, Tensor left, Tensor right, const Tensor& result) {
   left.shape = WithRank(left.shape, 2);
   if (right.shape.size() == 1) right.shape.push_back(1);
   if (right.shape.size() == 2) {
@@ -39,7 +39,7 @@ void LaunchMatMul(Launcher& l) {
   const Shape batch = Broadcast(BatchOf(left.shape), BatchOf(right.shape));
   Shape shape = WithBatch(batch, left.shape);
   shape.back() = right.shape.back();
-  const Tensor out = l.Out().As(shape);
+  const Tensor out = result.As(shape);
   if (l.chip.FeedingFor(out.type) == Feeding::kAsTheyAre && batch.size() <= kMaxBatchAxes) {
     return l.Call(ACLNN(Matmul), left, right, out, l.chip.MathFor(out.type));
   }
@@ -47,6 +47,59 @@ void LaunchMatMul(Launcher& l) {
     return matrices.Through(View::Broadcasting(matrices.shape, WithBatch(batch, matrices.shape)));
   };
   Contract(l, {repeated(left), repeated(right), out, batch.size()});
+}
+
+void LaunchMatMul(Launcher& l) { Multiply(l, l.In(0), l.In(1), l.Out()); }
+
+// Turns the scores into weights. CANN's elementwise operators may write over an input.
+Tensor Weigh(Launcher& l, const Tensor& scores) {
+  const Attending& form = l.op.As<Attending>();
+  const auto operand = [&](size_t input) {
+    return l.In(input).As(WithRank(l.In(input).shape, scores.shape.size()));
+  };
+  const auto add_bias = [&] { l.Call(ACLNN(Add), scores, operand(3), Real(1), scores); };
+  if (form.has_bias && !form.adds_last) add_bias();
+  if (form.has_mask) {
+    const Tensor fill = l.Constant(form.fill, scores.type);
+    l.Call(ACLNN(SWhere), operand(l.op.inputs.size() - 1), form.hides_where_true ? fill : scores,
+           form.hides_where_true ? scores : fill, scores);
+  }
+  if (form.has_bias && form.adds_last) add_bias();
+  const Shape rows{ElementCount(scores.shape) / scores.shape.back(), scores.shape.back()};
+  const Tensor weights = l.Temporary(scores.type, rows);
+  l.Call(ACLNN(Softmax), scores.As(rows), int64_t{1}, weights);
+  if (form.zeroes_nan) {
+    const Tensor is_number = l.Temporary(DataType::kBool, rows);
+    l.Call(ACLNN(EqTensor), weights, weights, is_number);
+    l.Call(ACLNN(SWhere), is_number, weights, l.Constant(0, scores.type), weights);
+  }
+  return weights.As(scores.shape);
+}
+
+void LaunchAttention(Launcher& l) {
+  const float scale = l.op.As<Attending>().scale;
+  Tensor queries = l.In(0);
+  Shape shape = queries.shape;
+  shape.back() = l.In(1).shape.back();
+  const Tensor scores = l.Temporary(queries.type, shape);
+  // A small factor comes first and a large one last, so that the product overflows no sooner.
+  if (std::fabs(scale) < 1) {
+    queries = l.Temporary(queries.type, queries.shape);
+    l.Call(ACLNN(Mul), l.In(0), l.Constant(scale, queries.type), queries);
+  }
+  Multiply(l, queries, l.In(1), scores);
+  if (std::fabs(scale) >= 1 && scale != 1) {
+    l.Call(ACLNN(Mul), scores, l.Constant(scale, scores.type), scores);
+  }
+  Multiply(l, Weigh(l, scores), l.In(2), l.Out());
+}
+
+// Two scales that were apart may not fit float16 as one.
+void CheckAttention(const Graph& graph, const Op& op, const Chip&) {
+  const float size = std::fabs(op.As<Attending>().scale);
+  if (graph.TypeOf(op.output) == DataType::kFloat16 && (size < 0x1p-14f || size > 0x1p15f)) {
+    Refuse(Cause::kAttribute, "its scale is out of float16's range");
+  }
 }
 
 // CANN recognises these strides, and moves no data for them.
@@ -84,8 +137,10 @@ void LaunchGemm(Launcher& l) {
 }
 
 const KernelRegistration kRegistration{
-    {OpKind::kGemm, kFloats, ContractionNeeds({"Addmm"}), LaunchGemm},
-    {OpKind::kMatMul, kFloats, ContractionNeeds({}), LaunchMatMul},
+    {OpKind::kAttention, kFloats, ContractionNeeds({"Softmax", "EqTensor"}), LaunchAttention,
+     CheckAttention},
+    {OpKind::kGemm, {kFloats, DataType::kBfloat16}, ContractionNeeds({"Addmm"}), LaunchGemm},
+    {OpKind::kMatMul, {kFloats, DataType::kBfloat16}, ContractionNeeds({}), LaunchMatMul},
 };
 
 }  // namespace

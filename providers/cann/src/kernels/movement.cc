@@ -69,13 +69,13 @@ void LaunchGather(Launcher& l) {
 }
 
 const KernelRegistration kRegistration{
-    {OpKind::kConcat, kAllTypes, {"Cat"}, LaunchConcat},
-    {OpKind::kExpand, kAllTypes, {"InplaceCopy"}, LaunchView},
+    {OpKind::kConcat, kImportedTypes, {"Cat"}, LaunchConcat},
+    {OpKind::kExpand, kImportedTypes, {"InplaceCopy"}, LaunchView},
     {OpKind::kFlip, kAllTypes, {"Flip"}, LaunchFlip, CheckFlip},
-    {OpKind::kGather, kAllTypes, {"GatherV2", "Amin", "Amax", "Clamp", "Sub"}, LaunchGather},
+    {OpKind::kGather, kImportedTypes, {"GatherV2", "Amin", "Amax", "Clamp", "Sub"}, LaunchGather},
     {OpKind::kPad, kNumbers, {"ConstantPadNd"}, LaunchPad},
-    {OpKind::kSlice, kAllTypes, {"InplaceCopy"}, LaunchView},
-    {OpKind::kTranspose, kAllTypes, {"Permute"}, LaunchTranspose},
+    {OpKind::kSlice, kImportedTypes, {"InplaceCopy"}, LaunchView},
+    {OpKind::kTranspose, kImportedTypes, {"Permute"}, LaunchTranspose},
 };
 
 }  // namespace

@@ -27,6 +27,10 @@ std::map<OpKind, std::string> FindUnavailable() {
 }  // namespace
 
 void CheckKernel(const Graph& graph, const Op& op, const Chip& chip) {
+  const TypeSet types{OperandType(graph, op), graph.TypeOf(op.output)};
+  if (chip.is_float16_chip() && types.Has(DataType::kBfloat16)) {
+    Refuse(Cause::kChip, chip.name(), " has no bfloat16");
+  }
   const Kernel& kernel = KernelRegistration::Require(graph, op);
   static const std::map<OpKind, std::string> unavailable = FindUnavailable();
   if (const auto found = unavailable.find(op.kind); found != unavailable.end()) {

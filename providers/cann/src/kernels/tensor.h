@@ -26,6 +26,8 @@ struct Tensor {
   DataType type;
   Shape shape;
   std::optional<View> view;
+  // Whether it is labelled with the format ND, and not with that of its rank.
+  bool is_plain = false;
 };
 
 // A number that goes with a tensor of `type`.

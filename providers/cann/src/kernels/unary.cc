@@ -39,6 +39,13 @@ void LaunchClip(Launcher& l) {
 
 void LaunchCast(Launcher& l) { Map(l, ACLNN(Cast), AclType(l.Out().type)); }
 
+void CheckCast(const Graph& graph, const Op& op, const Chip&) {
+  const TypeSet both{graph.TypeOf(op.inputs[0]), graph.TypeOf(op.output)};
+  if (both.Has(DataType::kBfloat16) && !both.Has(DataType::kFloat)) {
+    Refuse(Cause::kType, "bfloat16 is converted only to float and from it");
+  }
+}
+
 #define PLAIN(kind, name, ...)                                                        \
   Kernel {                                                                            \
     OpKind::k##kind, {__VA_ARGS__}, {#name}, [](Launcher& l) { Map(l, ACLNN(name)); } \
@@ -64,8 +71,17 @@ const KernelRegistration kRegistration{
     PLAIN(Silu, Silu, kFloats),
     PLAIN(Sin, Sin, kReals),
     PLAIN(Sqrt, Sqrt, kReals),
+    PLAIN(Tan, Tan, kFloats),
+    PLAIN(Asin, Asin, kFloats),
+    PLAIN(Acos, Acos, kFloats),
+    PLAIN(Atan, Atan, kFloats),
+    PLAIN(Sinh, Sinh, kFloats),
+    PLAIN(Cosh, Cosh, kFloats),
+    PLAIN(Asinh, Asinh, kFloats),
+    PLAIN(Acosh, Acosh, kFloats),
+    PLAIN(Atanh, Atanh, kFloats),
     PLAIN(Tanh, Tanh, kFloats),
-    {OpKind::kCast, kAllTypes, {"Cast"}, LaunchCast},
+    {OpKind::kCast, kImportedTypes, {"Cast"}, LaunchCast, CheckCast},
     {OpKind::kClip, kNumbers, {"Clamp"}, LaunchClip},
     {OpKind::kElu, kFloats, {"Elu"}, LaunchElu},
     {OpKind::kGelu, kFloats, {"GeluV2"}, LaunchGelu},

@@ -31,12 +31,15 @@ constexpr int64_t kMaxSide = 65535 * 16 / kFullAlignment * kFullAlignment;
 cudaDataType TypeOf(DataType type) {
   if (type == DataType::kFloat) return CUDA_R_32F;
   if (type == DataType::kFloat16) return CUDA_R_16F;
+  if (type == DataType::kInt8) return CUDA_R_8I;
+  if (type == DataType::kInt32) return CUDA_R_32I;
   Fail("cuBLASLt is given no matrices of the type ", Name(type));
 }
 
-auto DescribeLayout(Launcher& l, const Matrices& m, int64_t batch) {
-  auto layout =
-      DESCRIPTOR(MatrixLayout, TypeOf(l.Out().type), m.columns, m.rows, /*ld=*/m.row_stride);
+bool OfBytes(const Launcher& l) { return l.op.kind == OpKind::kByteMatMul; }
+
+auto DescribeLayout(const Matrices& m, DataType type, int64_t batch) {
+  auto layout = DESCRIPTOR(MatrixLayout, TypeOf(type), m.columns, m.rows, /*ld=*/m.row_stride);
   if (batch > 1) {
     SET(MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t, batch);
     SET(MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, m.batch_stride);
@@ -47,8 +50,9 @@ auto DescribeLayout(Launcher& l, const Matrices& m, int64_t batch) {
 auto DescribeOperation(Launcher& l, const Product& p) {
   // Sums and factors are float32 for float16 too.
   const bool tf32 = l.stream.tf32() && l.Out().type == DataType::kFloat;
-  auto operation =
-      DESCRIPTOR(MatmulDesc, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  const cublasComputeType_t real = tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  auto operation = DESCRIPTOR(MatmulDesc, OfBytes(l) ? CUBLAS_COMPUTE_32I : real,
+                              OfBytes(l) ? CUDA_R_32I : CUDA_R_32F);
   const auto transposition = [](const Matrices& m) {
     return m.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
   };
@@ -73,7 +77,8 @@ auto DescribePreference(Launcher& l, const Product& p, Place addend) {
         CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   }
   const auto align = [&](auto attribute, Place first, const Matrices& m) {
-    const Place second = first + (p.batch > 1 ? m.batch_stride * SizeOf(l.Out().type) : 0);
+    const size_t width = SizeOf(&m == &p.y ? l.Out().type : l.In(0).type);
+    const Place second = first + (p.batch > 1 ? m.batch_stride * width : 0);
     SET(MatmulPreference, wish, attribute, uint32_t,
         AlignmentOf(first, AlignmentOf(second, kFullAlignment)));
   };
@@ -87,9 +92,9 @@ auto DescribePreference(Launcher& l, const Product& p, Place addend) {
 void MultiplyPart(Launcher& l, const Product& p) {
   const Place addend = p.addend ? p.addend : p.y.data;
   const auto operation = DescribeOperation(l, p);
-  const auto a = DescribeLayout(l, p.a, p.batch);
-  const auto b = DescribeLayout(l, p.b, p.batch);
-  const auto y = DescribeLayout(l, p.y, p.batch);
+  const auto a = DescribeLayout(p.a, l.In(0).type, p.batch);
+  const auto b = DescribeLayout(p.b, l.In(0).type, p.batch);
+  const auto y = DescribeLayout(p.y, l.Out().type, p.batch);
   const auto preference = DescribePreference(l, p, addend);
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
@@ -102,16 +107,23 @@ void MultiplyPart(Launcher& l, const Product& p) {
       best.state != CUBLAS_STATUS_SUCCESS) {
     throw Unsuitable();
   }
+  static constexpr int32_t kOne = 1;
+  static constexpr int32_t kZero = 0;
+  const bool of_bytes = OfBytes(l);
   l.Add([=, &stream = l.stream, workspace = l.Workspace(best.workspaceSize)](const Addresses& at) {
     if (p.bias) SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, Address, at(p.bias));
-    return TRY_NVIDIA(cublasLtMatmul, stream.cublas(), operation.get(), &p.alpha, at(p.b.data),
-                      b.get(), at(p.a.data), a.get(), &p.beta, at(addend), y.get(), at(p.y.data),
+    const Address alpha = of_bytes ? Address{&kOne} : &p.alpha;
+    const Address beta = of_bytes ? Address{&kZero} : &p.beta;
+    return TRY_NVIDIA(cublasLtMatmul, stream.cublas(), operation.get(), alpha, at(p.b.data),
+                      b.get(), at(p.a.data), a.get(), beta, at(addend), y.get(), at(p.y.data),
                       y.get(), &best.algo, at(workspace), best.workspaceSize, stream.handle());
   });
 }
 
 // The part of the product that begins at this matrix, row and column of its result.
-Product PartOf(Product p, int64_t matrix, int64_t row, int64_t column, int64_t width) {
+Product PartOf(const Launcher& l, Product p, int64_t matrix, int64_t row, int64_t column) {
+  const int64_t width = SizeOf(l.Out().type);
+  const int64_t factor_width = SizeOf(l.In(0).type);
   p.batch = std::min(p.batch - matrix, kMaxBatch);
   p.y.rows = std::min(p.y.rows - row, kMaxSide);
   p.y.columns = std::min(p.y.columns - column, kMaxSide);
@@ -119,7 +131,8 @@ Product PartOf(Product p, int64_t matrix, int64_t row, int64_t column, int64_t w
   (p.b.transposed ? p.b.rows : p.b.columns) = p.y.columns;
   const auto offset = [&](const Matrices& m, int64_t down, int64_t across) {
     const MatrixSteps steps = m.Steps();
-    return (matrix * steps.batch + down * steps.row + across * steps.column) * width;
+    return (matrix * steps.batch + down * steps.row + across * steps.column) *
+           (&m == &p.y ? width : factor_width);
   };
   p.a.data = p.a.data + offset(p.a, row, 0);
   p.b.data = p.b.data + offset(p.b, 0, column);
@@ -140,7 +153,7 @@ void MultiplyWithCublas(Launcher& l, const Product& p) {
   for (int64_t matrix = 0; matrix < p.batch; matrix += kMaxBatch) {
     for (int64_t row = 0; row < p.y.rows; row += kMaxSide) {
       for (int64_t column = 0; column < p.y.columns; column += kMaxSide) {
-        MultiplyPart(l, PartOf(p, matrix, row, column, SizeOf(l.Out().type)));
+        MultiplyPart(l, PartOf(l, p, matrix, row, column));
       }
     }
   }

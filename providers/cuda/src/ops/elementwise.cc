@@ -61,7 +61,7 @@ Element ElementOf(DataType type) {
       {DataType::kDouble, Element::kF64}, {DataType::kInt8, Element::kI8},
       {DataType::kUint8, Element::kU8},   {DataType::kInt16, Element::kI16},
       {DataType::kInt32, Element::kI32},  {DataType::kInt64, Element::kI64},
-      {DataType::kBool, Element::kBool}};
+      {DataType::kBool, Element::kBool},  {DataType::kBfloat16, Element::kBF16}};
   return kElements.at(type);
 }
 
@@ -118,11 +118,21 @@ const KernelRegistration kRegistration{
     UNARY(Sin, kFloats),
     UNARY(Softplus, kFloats),
     UNARY(Sqrt, kFloats),
+    UNARY(Tan, kFloats),
+    UNARY(Asin, kFloats),
+    UNARY(Acos, kFloats),
+    UNARY(Atan, kFloats),
+    UNARY(Sinh, kFloats),
+    UNARY(Cosh, kFloats),
+    UNARY(Asinh, kFloats),
+    UNARY(Acosh, kFloats),
+    UNARY(Atanh, kFloats),
     UNARY(Tanh, kFloats),
     BINARY(Add, kNumbers),
     BINARY(And, DataType::kBool),
     BINARY(Div, kNumbers),
     BINARY(Equal, kNumbers, DataType::kBool),
+    BINARY(Fmod, kFloats),
     BINARY(Greater, kNumbers),
     BINARY(GreaterOrEqual, kNumbers),
     BINARY(Max, kNumbers),
@@ -132,8 +142,8 @@ const KernelRegistration kRegistration{
     BINARY(Pow, kFloats),
     BINARY(Sub, kNumbers),
     {OpKind::kBatchNorm, kFloats, LaunchBatchNorm},
-    {OpKind::kCast, kAllTypes, LaunchCast},
-    {OpKind::kWhere, kAllTypes, LaunchWhere},
+    {OpKind::kCast, kImportedTypes, LaunchCast},
+    {OpKind::kWhere, kImportedTypes, LaunchWhere},
 };
 
 }  // namespace

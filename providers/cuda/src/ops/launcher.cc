@@ -10,6 +10,8 @@ const char* Suffix(DataType type) {
       return "F32";
     case DataType::kFloat16:
       return "F16";
+    case DataType::kBfloat16:
+      return "BF16";
     case DataType::kDouble:
       return "F64";
     case DataType::kInt8:

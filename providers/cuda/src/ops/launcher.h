@@ -159,6 +159,8 @@ void CopyView(Launcher& l, const Tensor& from, const View& source, const Tensor&
 Tensor Materialized(Launcher& l, const Tensor& from, const View& source);
 void PadInto(Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to);
 void ReduceInto(Launcher& l, Function function, const Tensor& from, const Shape& axes, Place to);
+// Turns attention's scores into its weights, where they lie.
+void WeighScores(Launcher& l, const Tensor& scores);
 Finishing FinishOf(Launcher& l, Place bias);
 // Writes the bias along the output's last axis, for a library call that adds to its output. A
 // float16 sum is then rounded once, with its bias.

@@ -1,4 +1,4 @@
-// MatMul and Gemm.
+// Matrix products, and attention, which is two of them.
 
 #include <utility>
 
@@ -31,7 +31,9 @@ void MultiplyAndFinish(Launcher& l, Product product, Finishing rest) {
 // A product has an addend or a bias, and never both.
 void RunProduct(Launcher& l, const Product& p, Place bias) {
   Finishing finish = FinishOf(l, bias);
-  // The output has no axis for the columns if the second operand is a vector.
+  // The result need not be the operation's output, nor have an axis for the columns.
+  finish.y = p.y.data;
+  finish.arguments.count = p.batch * p.y.rows * p.y.columns;
   finish.arguments.channels = DivisorOf(p.y.columns);
   if (l.candidate < kOurKernel) return MultiplyAndFinish(l, p, finish);
   const Multiply multiply{DivisorOf(p.y.rows), p.Depth(), p.a.Steps(),
@@ -96,7 +98,48 @@ void LaunchGemm(Launcher& l) {
   RunProduct(l, product, {});
 }
 
+// Each matrix has its own place in `tensor`.
+Matrices EachOf(const Tensor& tensor) {
+  const int64_t rows = tensor.shape.end()[-2];
+  return {tensor.data, rows, tensor.shape.back(), rows * tensor.shape.back()};
+}
+
+void LaunchAttention(Launcher& l) {
+  Shape shape = l.In(0).shape;
+  shape.back() = l.In(1).shape.back();
+  const Tensor scores = l.Temporary(l.Out().type, shape);
+  const int64_t batch = ElementCount(BatchOf(scores));
+  const float scale = l.op.As<Attending>().scale;
+  RunProduct(l, {EachOf(l.In(0)), EachOf(l.In(1)), EachOf(scores), batch, scale}, {});
+  WeighScores(l, scores);
+  RunProduct(l, {EachOf(scores), EachOf(l.In(2)), EachOf(l.Out()), batch}, {});
+}
+
+void LaunchByteMatMul(Launcher& l) {
+  Matrices right = EachOf(l.In(1));
+  right.transposed = true;
+  const int64_t batch = ElementCount(BatchOf(l.In(1)));
+  const int64_t depth = right.columns;
+  const int64_t columns = right.rows;
+  const int64_t rows = l.In(0).Count() / depth / batch;
+  const Product p{{l.In(0).data, rows, depth, rows * depth},
+                  right,
+                  {l.Out().data, rows, columns, rows * columns},
+                  batch};
+  // cuBLASLt's integer kernels read four bytes at a time.
+  if (l.candidate == 0 && depth % 4 == 0 && columns % 4 == 0) return MultiplyWithCublas(l, p);
+  const MultiplyBytes multiply{l.Out().Count(), DivisorOf(rows), DivisorOf(columns), depth};
+  l.RunThreads("MultiplyBytes", "I8", multiply.count, multiply,
+               [=](MultiplyBytes& bound, const Addresses& at) {
+                 bound.a = at(p.a.data);
+                 bound.b = at(p.b.data);
+                 bound.y = at(p.y.data);
+               });
+}
+
 const KernelRegistration kRegistration{
+    {OpKind::kAttention, kFloats, LaunchAttention},
+    {OpKind::kByteMatMul, DataType::kInt8, LaunchByteMatMul},
     {OpKind::kGemm, kFloats, LaunchGemm},
     {OpKind::kMatMul, kFloats, LaunchMatMul},
 };

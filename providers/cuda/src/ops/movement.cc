@@ -72,10 +72,13 @@ void LaunchGather(Launcher& l) {
 }
 
 const KernelRegistration kRegistration{
-    {OpKind::kConcat, kAllTypes, LaunchConcat},  {OpKind::kExpand, kAllTypes, LaunchView},
-    {OpKind::kFlip, kAllTypes, LaunchView},      {OpKind::kGather, kAllTypes, LaunchGather},
-    {OpKind::kPad, kAllTypes, LaunchPad},        {OpKind::kSlice, kAllTypes, LaunchView},
-    {OpKind::kTranspose, kAllTypes, LaunchView},
+    {OpKind::kConcat, kImportedTypes, LaunchConcat},
+    {OpKind::kExpand, kImportedTypes, LaunchView},
+    {OpKind::kFlip, kImportedTypes, LaunchView},
+    {OpKind::kGather, kImportedTypes, LaunchGather},
+    {OpKind::kPad, kImportedTypes, LaunchPad},
+    {OpKind::kSlice, kImportedTypes, LaunchView},
+    {OpKind::kTranspose, kImportedTypes, LaunchView},
 };
 
 }  // namespace

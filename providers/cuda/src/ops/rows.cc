@@ -84,6 +84,30 @@ const KernelRegistration kRegistration{
 
 }  // namespace
 
+void WeighScores(Launcher& l, const Tensor& scores) {
+  const Attending& form = l.op.As<Attending>();
+  const Tensor bias = form.has_bias ? l.In(3) : Tensor{};
+  const Tensor mask = form.has_mask ? l.In(l.op.inputs.size() - 1) : Tensor{};
+  std::vector<View> starts{View::Broadcasting(bias.shape, scores.shape),
+                           View::Broadcasting(mask.shape, scores.shape)};
+  const int64_t steps[] = {starts[0].strides.back(), starts[1].strides.back()};
+  for (View& view : starts) view.shape.back() = 1;
+  const int64_t keys = scores.shape.back();
+  const Weigh weigh{RowsOf({scores.Count() / keys, keys}, {1}),
+                    WalkOf<2>(starts),
+                    steps[0],
+                    steps[1],
+                    form.fill,
+                    form.hides_where_true,
+                    form.adds_last,
+                    form.zeroes_nan};
+  RunRows(l, "Weigh", scores.type, weigh, [=](Weigh& bound, const Addresses& at) {
+    bound.bias = at(bias.data);
+    bound.mask = at(mask.data);
+    bound.y = at(scores.data);
+  });
+}
+
 void ReduceInto(Launcher& l, Function function, const Tensor& from, const Shape& axes, Place to) {
   RunRows(l, "Reduce", from.type, Reduce{RowsOf(from.shape, axes), function},
           Mapping(from.data, to));

@@ -112,6 +112,10 @@ void Pow(Lowering& lowering) {
   Zip<float>(lowering, [](float a, float b) { return std::pow(a, b); });
 }
 
+void Fmod(Lowering& lowering) {
+  Zip<float>(lowering, [](float a, float b) { return std::fmod(a, b); });
+}
+
 // XNNPACK's minimum and maximum lose a NaN.
 template <class Wins>
 void Extreme(Lowering& lowering) {
@@ -152,6 +156,7 @@ const KernelRegistration kRegistration{
     {OpKind::kAnd, DataType::kBool, Logic<std::logical_and<>>},
     {OpKind::kDiv, kNumbers, Div},
     {OpKind::kEqual, kValues, Compare<std::equal_to<>>},
+    {OpKind::kFmod, DataType::kFloat, Fmod},
     {OpKind::kGreater, kNumbers, Compare<std::greater<>>},
     {OpKind::kGreaterOrEqual, kNumbers, Compare<std::greater_equal<>>},
     {OpKind::kMax, kNumbers, Extreme<std::greater<>>},

@@ -116,13 +116,13 @@ void Gather(Lowering& lowering) {
 }
 
 const KernelRegistration kRegistration{
-    {OpKind::kConcat, kAllTypes, Concat},
-    {OpKind::kExpand, kAllTypes, Strided},
-    {OpKind::kFlip, kAllTypes, Strided},
-    {OpKind::kGather, kAllTypes, Gather},
-    {OpKind::kPad, kAllTypes, Pad},
-    {OpKind::kSlice, kAllTypes, Strided},
-    {OpKind::kTranspose, kAllTypes, Transpose},
+    {OpKind::kConcat, kImportedTypes, Concat},
+    {OpKind::kExpand, kImportedTypes, Strided},
+    {OpKind::kFlip, kImportedTypes, Strided},
+    {OpKind::kGather, kImportedTypes, Gather},
+    {OpKind::kPad, kImportedTypes, Pad},
+    {OpKind::kSlice, kImportedTypes, Strided},
+    {OpKind::kTranspose, kImportedTypes, Transpose},
 };
 
 }  // namespace

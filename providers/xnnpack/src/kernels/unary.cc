@@ -1,6 +1,7 @@
 // Elementwise operations of one operand.
 
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "kernels/registry.h"
@@ -121,8 +122,40 @@ To Converted(From x) {
   return x;
 }
 
+template <class To, class From>
+To SameBits(From from) {
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+float FromBfloat16(uint16_t bits) { return SameBits<float>(uint32_t{bits} << 16); }
+
+// Rounds to the nearest, and ties to even.
+uint16_t ToBfloat16(float x) {
+  const auto bits = SameBits<uint32_t>(x);
+  return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// Between float and one of `kNarrowFloats`.
+void CastNarrow(Lowering& lowering, DataType from, DataType to) {
+  if (from == DataType::kBfloat16)
+    return Map<uint16_t>(lowering, [](uint16_t x) { return FromBfloat16(x); });
+  if (to == DataType::kBfloat16) return Map(lowering, [](float x) { return ToBfloat16(x); });
+  const Shape shape{lowering.graph.CountOf(lowering.op.output)};
+  const auto element = [](DataType type) {
+    return Element{type == DataType::kFloat ? xnn_datatype_fp32 : xnn_datatype_fp16};
+  };
+  lowering.define = [=, &op = lowering.op](Subgraph& subgraph) {
+    subgraph.Unary(xnn_unary_convert, subgraph.Input(op.inputs[0], shape, element(from)),
+                   subgraph.Output(op.output, shape, element(to)));
+  };
+}
+
 void Cast(Lowering& lowering) {
   const DataType to = lowering.graph.TypeOf(lowering.op.output);
+  const DataType given = lowering.graph.TypeOf(lowering.op.inputs[0]);
+  if (kNarrowFloats.Has(given) || kNarrowFloats.Has(to)) return CastNarrow(lowering, given, to);
   WithType(lowering.graph.TypeOf(lowering.op.inputs[0]), [&](auto from) {
     using From = decltype(from);
     if (to == DataType::kBool) return Map<From>(lowering, [](From x) -> uint8_t { return x != 0; });
@@ -134,7 +167,11 @@ void Cast(Lowering& lowering) {
 
 void CheckCast(const Graph& graph, const Op& op) {
   const DataType to = graph.TypeOf(op.output);
-  if (!kValues.Has(to)) Refuse(Cause::kType, "it is not supported for ", Name(to));
+  const DataType from = graph.TypeOf(op.inputs[0]);
+  const TypeSet targets = kNarrowFloats.Has(from)    ? TypeSet(DataType::kFloat)
+                          : from == DataType::kFloat ? TypeSet{kValues, kNarrowFloats}
+                                                     : kValues;
+  if (!targets.Has(to)) Refuse(Cause::kType, "it is not supported for ", Name(to));
 }
 
 void Not(Lowering& lowering) {
@@ -145,7 +182,7 @@ constexpr DataType kFloat = DataType::kFloat;
 
 const KernelRegistration kRegistration{
     {OpKind::kAbs, kNumbers, Abs},
-    {OpKind::kCast, kValues, Cast, CheckCast},
+    {OpKind::kCast, {kValues, kNarrowFloats}, Cast, CheckCast},
     {OpKind::kCeil, kFloat, Node<xnn_unary_ceiling>},
     {OpKind::kClip, kNumbers, Clip},
     {OpKind::kCos, kFloat, Map<cosf>},
@@ -170,6 +207,15 @@ const KernelRegistration kRegistration{
     {OpKind::kSin, kFloat, Map<sinf>},
     {OpKind::kSoftplus, kFloat, Map<Softplus>},
     {OpKind::kSqrt, kFloat, Map<sqrtf>},
+    {OpKind::kTan, kFloat, Map<tanf>},
+    {OpKind::kAsin, kFloat, Map<asinf>},
+    {OpKind::kAcos, kFloat, Map<acosf>},
+    {OpKind::kAtan, kFloat, Map<atanf>},
+    {OpKind::kSinh, kFloat, Map<sinhf>},
+    {OpKind::kCosh, kFloat, Map<coshf>},
+    {OpKind::kAsinh, kFloat, Map<asinhf>},
+    {OpKind::kAcosh, kFloat, Map<acoshf>},
+    {OpKind::kAtanh, kFloat, Map<atanhf>},
     {OpKind::kTanh, kFloat, Vectorized<&Activations::tanh>},
 };
 

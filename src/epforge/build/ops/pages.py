@@ -59,15 +59,16 @@ def _build_info(library: Path) -> dict[str, Any]:
 
 
 def _library_section(name: str, info: Mapping[str, Any]) -> list[str]:
-    from epforge.build.ops.versions import (
-        form_in,
-    )  # Slow, and a configuration's page does not need it.
+    # Slow, and a configuration's page does not need it.
+    from epforge.build.ops.versions import form_in, is_of_ort
 
     opsets: dict[Operator, set[int]] = {}
     for operator, listed in info["opsets"].items():
+        prefix, _, bare = operator.rpartition(":")
+        key = prefix or DEFAULT_DOMAIN, bare
         forms = groupby(listed, lambda opset, operator=operator: form_in(operator, opset))  # type: ignore[misc]
-        if firsts := {next(same) for form, same in forms if form}:
-            opsets[DEFAULT_DOMAIN, operator] = firsts
+        if firsts := {next(same) for form, same in forms if form or is_of_ort(*key)}:
+            opsets[key] = firsts
     by_types = defaultdict(list)
     for operator, types in sorted(info["operators"].items()):
         by_types[", ".join(types)].append(operator)

@@ -11,6 +11,7 @@ from epforge.build.ops.config import (
     DEFAULT_DOMAIN,
     TYPE_NAMES,
     Config,
+    Operator,
     format_config,
 )
 from epforge.build.ops.parser import read_config
@@ -42,24 +43,30 @@ def read_reduction(path: Path, *, with_types: bool = True) -> Reduction:
     )
 
 
-def _known_operators(config: Config) -> list[str]:
-    """Only ONNX's own names reach the C++, since providers implement no others."""
-    from epforge.build.ops.versions import changes  # Slow, so only for a reduced build.
+def _known_operators(config: Config) -> list[Operator]:
+    """Only ONNX's names and ORT's reach the C++, since providers implement no others."""
+    from epforge.build.ops.versions import changes, is_of_ort  # Slow, so only for a reduced build.
 
-    names = sorted(name for domain, name in config.opsets if domain == DEFAULT_DOMAIN)
-    return [name for name in names if name in changes()]
+    return [
+        (domain, name)
+        for domain, name in sorted(config.opsets)
+        if is_of_ort(domain, name) or (domain == DEFAULT_DOMAIN and name in changes())
+    ]
 
 
 def _warnings(config: Config) -> list[str]:
     from epforge.build.ops.versions import changes
 
+    known = set(_known_operators(config))
     warnings = [
         f"ONNX has no operator {name}. {did_you_mean(name, changes())}".strip()
         for domain, name in sorted(config.opsets)
-        if domain == DEFAULT_DOMAIN and name not in changes()
+        if domain == DEFAULT_DOMAIN and (domain, name) not in known
     ]
-    if not config.keeps_all and not _known_operators(config):
-        warnings.append(f"It lists no operator of {DEFAULT_DOMAIN}, so the build will run no node.")
+    if not config.keeps_all and not known:
+        warnings.append(
+            f"It lists no operator of {DEFAULT_DOMAIN} or com.microsoft, so the build will run no node."
+        )
     return warnings
 
 
@@ -67,11 +74,12 @@ def _source(config: Config) -> str:
     from epforge.build.ops.versions import form_in
 
     operators, limits = [], []
-    for name in _known_operators(config):
-        forms = {form_in(name, opset) for opset in config.opsets[DEFAULT_DOMAIN, name]}
+    for domain, bare in _known_operators(config):
+        name = bare if domain == DEFAULT_DOMAIN else f"{domain}:{bare}"
+        forms = {form_in(name, opset) for opset in config.opsets[domain, bare]}
         opsets = (opset for opset in range(1, _BITS) if form_in(name, opset) in forms)
         operators.append(f'{{"{name}", {_mask(opsets)}}}')
-        for place, types in sorted(config.limits.get((DEFAULT_DOMAIN, name), {}).items()):
+        for place, types in sorted(config.limits.get((domain, bare), {}).items()):
             if place != CUSTOM:
                 kept = types | {"int32_t", "int64_t"} if name in _ON_SHAPES else types
                 of_output = _flag(place[0] == "outputs")

@@ -5,6 +5,8 @@ from collections import defaultdict
 
 import onnx
 
+from epforge.build.ops.config import DEFAULT_DOMAIN
+
 
 @functools.cache
 def changes() -> dict[str, list[int]]:
@@ -14,6 +16,14 @@ def changes() -> dict[str, list[int]]:
         if not schema.domain:
             found[schema.name].append(schema.since_version)
     return {name: sorted(versions) for name, versions in found.items()}
+
+
+def is_of_ort(domain: str, name: str) -> bool:
+    """Whether ORT itself defines it. Such an operator has one form in every opset."""
+    return domain == "com.microsoft" or (domain, name) == (
+        DEFAULT_DOMAIN,
+        "SimplifiedLayerNormalization",
+    )
 
 
 def form_in(name: str, opset: int) -> int:

@@ -13,11 +13,19 @@ import onnx
 from onnx import helper
 
 from epforge.base.arrays import Array, Feeds
-from epforge.conformance.arithmetic import conversion, elementwise, selection, statistics, sums
+from epforge.conformance.arithmetic import (
+    conversion,
+    elementwise,
+    probing,
+    selection,
+    statistics,
+    sums,
+)
 from epforge.conformance.arithmetic.registry import RULES, Operation
 from epforge.conformance.bounds import Bounds
 from epforge.conformance.reference import with_constants
 from epforge.conformance.tolerance import MATRIX_UNIT
+from epforge.models.builder import operator_of
 
 __all__ = [
     "RULES",
@@ -25,6 +33,7 @@ __all__ = [
     "elementwise",
     "has_rule",
     "output_bounds",
+    "probing",
     "selection",
     "statistics",
     "sums",
@@ -39,7 +48,8 @@ def has_rule(operator: str, dtype: np.dtype[Any]) -> bool:
 def output_bounds(model: onnx.ModelProto, feeds: Feeds, precision: str = "fp32") -> list[Bounds]:
     """Nodes after the first must work element by element. `precision` is the device's."""
     tensors = with_constants(model, feeds)
-    dtype = tensors[model.graph.node[0].input[0]].dtype
+    types = [tensors[name].dtype for name in model.graph.node[0].input if name]
+    dtype = next((each for each in types if each.kind == "f"), types[0])
     computed: dict[str, Bounds] = {}
     with np.errstate(all="ignore"):
         for node in model.graph.node:
@@ -54,7 +64,7 @@ def output_bounds(model: onnx.ModelProto, feeds: Feeds, precision: str = "fp32")
             if narrowed:
                 variants += [[x if x is None else x.astype(np.float16) for x in variants[0]]]
             results = [_apply(operation, operands) for operands in variants]
-            for name, *each in zip(node.output, *results, strict=False):
+            for name, *each in zip(filter(None, node.output), *results, strict=False):
                 computed[name] = Bounds.any_of(each)
                 for operand in computed.keys() & node.input:
                     computed[name] = computed[name].or_nan(computed[operand].nan)
@@ -66,7 +76,7 @@ def output_bounds(model: onnx.ModelProto, feeds: Feeds, precision: str = "fp32")
 
 def _apply(operation: Operation, operands: Sequence[Array | None]) -> Sequence[Bounds]:
     wide = [x if x is None or x.dtype.kind != "f" else np.asarray(x, float) for x in operands]
-    result = RULES[operation.node.op_type](operation, *wide)
+    result = RULES[operator_of(operation.node)](operation, *wide)
     return [result] if isinstance(result, Bounds) else result
 
 

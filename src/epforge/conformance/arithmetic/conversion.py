@@ -94,6 +94,8 @@ def resize(op: Operation, x: Array, *settings: Array | None) -> Bounds:
             for s in settings
         ]
         attributes = {**op.attributes, "mode": mode}
+        if mode != b"cubic":
+            attributes.pop("exclude_outside", None)
         y = g.op(op.node.op_type, g.input("x", x.shape), *constants, **attributes)
         model = g.model()
         model.graph.output.append(onnx.ValueInfoProto(name=y))

@@ -24,6 +24,7 @@ def _softplus(x: Array) -> Array:
 #: These are accurate in proportion to their result, however small it is.
 _RELATIVE: dict[str, Callable[..., Array]] = {
     "Add": np.add,
+    "Cosh": np.cosh,
     "Div": np.divide,
     "Exp": np.exp,
     "Mul": np.multiply,
@@ -33,12 +34,20 @@ _RELATIVE: dict[str, Callable[..., Array]] = {
 }
 #: Sound approximations of these add or subtract terms of unit size.
 _ABSOLUTE: dict[str, Callable[[Array], Array]] = {
+    "Acos": np.arccos,
+    "Acosh": np.arccosh,
+    "Asin": np.arcsin,
+    "Asinh": np.arcsinh,
+    "Atan": np.arctan,
+    "Atanh": np.arctanh,
     "Cos": np.cos,
     "Erf": _erf,
     "Log": np.log,
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Sin": np.sin,
+    "Sinh": np.sinh,
     "Softplus": _softplus,
+    "Tan": np.tan,
     "Tanh": np.tanh,
 }
 
@@ -51,6 +60,11 @@ def relative(op: Operation, *operands: Array) -> Bounds:
 @bounds(*_ABSOLUTE)
 def absolute(op: Operation, x: Array) -> Bounds:
     return op.near(_ABSOLUTE[op.node.op_type](x), 1)
+
+
+@bounds("Mod")
+def remainder(op: Operation, a: Array, b: Array) -> Bounds:
+    return op.near(np.fmod(a, b) if op.attributes.get("fmod") else np.mod(a, b))
 
 
 @bounds("Pow")

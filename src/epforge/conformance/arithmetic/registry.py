@@ -22,7 +22,7 @@ class Operation:
     node: onnx.NodeProto
     opset: int
     attributes: Mapping[str, Any]
-    #: The type of its first operand, before that was widened to float64.
+    #: The type of its first float operand, before that was widened to float64.
     dtype: np.dtype[Any]
     #: Whether the device computes this float32 operation in float16.
     narrowed: bool = False

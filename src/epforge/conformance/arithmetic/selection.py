@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from epforge.base.arrays import Array
-from epforge.conformance.arithmetic.registry import Operation, bounds
+from epforge.conformance.arithmetic.registry import LARGEST, Operation, bounds, finite_part
 from epforge.conformance.arithmetic.sums import reduced_axes
 from epforge.conformance.bounds import Bounds
 from epforge.conformance.window_reference import WINDOW_OPERATORS
@@ -68,3 +68,45 @@ def arg_extremum(op: Operation, x: Array) -> Bounds:
     # ONNX does not say where a NaN ranks, and an index cannot be NaN.
     unordered = np.isnan(x).any(axis, keepdims=keepdims)
     return Bounds(np.where(unordered, 0, index), np.where(unordered, last, index))
+
+
+@bounds("TopK")
+def top(op: Operation, x: Array, k: Array | None = None) -> list[Bounds]:
+    axis, count = op.attributes.get("axis", -1), op.attributes["k"] if k is None else k.item()
+    order = np.argsort(-x if op.attributes.get("largest", 1) else x, axis, kind="stable")
+    order = order.take(range(count), axis)
+    # ONNX does not say where a NaN ranks.
+    unordered = np.isnan(x).any(axis, keepdims=True)
+    last = x.shape[axis] - 1
+    return [
+        Bounds.exactly(np.take_along_axis(x, order, axis)).open(unordered),
+        Bounds(np.where(unordered, 0, order), np.where(unordered, last, order)),
+    ]
+
+
+@bounds("ScatterElements", "ScatterND")
+def scatter(op: Operation, x: Array, indices: Array, updates: Array) -> Bounds:
+    if op.node.op_type == "ScatterND":
+        places = list(np.moveaxis(indices, -1, 0))
+    else:
+        places = list(np.indices(indices.shape))
+        places[op.attributes.get("axis", 0)] = indices
+
+    def merged(merge: np.ufunc, start: Array, terms: Array) -> Array:
+        result = start.copy()
+        merge.at(result, tuple(places), terms)
+        return result
+
+    reduction = op.attributes.get("reduction", b"none").decode()
+    if reduction == "none":
+        result = x.copy()
+        result[tuple(places)] = updates
+        return Bounds.exactly(result)
+    if reduction in ("max", "min"):
+        return Bounds.exactly(merged(np.maximum if reduction == "max" else np.minimum, x, updates))
+    if reduction == "add":
+        size = merged(np.add, abs(finite_part(x)), abs(finite_part(updates)))
+        return op.near(merged(np.add, x, updates), size).open_unless_nan(size > LARGEST)
+    # In some order, a partial product may overflow or underflow.
+    digits = merged(np.add, *(abs(finite_part(np.log10(abs(each)))) for each in (x, updates)))
+    return op.near(merged(np.multiply, x, updates)).open_unless_nan(digits > 37)

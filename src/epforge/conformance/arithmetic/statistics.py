@@ -76,6 +76,18 @@ def layer_normalization(
     return _normalize(op, x, axes, scale, np.zeros(()) if bias is None else bias)
 
 
+@bounds("LRN")
+def local_response(op: Operation, x: Array) -> Bounds:
+    size, channels = op.attributes["size"], x.shape[1]
+    padded = np.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
+    squares = np.sum([padded[:, first : first + channels] for first in range(size)], 0)
+    base = op.attributes.get("bias", 1) + op.attributes.get("alpha", 1e-4) / size * squares
+    gain = base ** -op.attributes.get("beta", 0.75)
+    # The gain itself may be too small for float32.
+    lost = abs(finite_part(x)) / LARGEST / op.tolerance * 4
+    return op.near(x * gain, lost).open_unless_nan(squares > LARGEST)
+
+
 @bounds("Softmax", "LogSoftmax")
 def softmax(op: Operation, x: Array) -> Bounds:
     axis = op.attributes.get("axis", -1 if op.opset >= 13 else 1) % x.ndim

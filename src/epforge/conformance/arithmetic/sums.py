@@ -1,5 +1,6 @@
 """Sums of products. Each may be off by a share of the sum of its own terms' magnitudes."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -124,6 +125,76 @@ def reduction(op: Operation, x: Array, operand: Array | None = None) -> Bounds:
         return np.asarray(np.sum(values, axes, keepdims=keepdims) / divisor)
 
     return _sum(op, reduce, x, terms=terms, headroom=divisor)
+
+
+@bounds("ReduceL1", "ReduceSumSquare", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp")
+def function_of_sum(op: Operation, x: Array, operand: Array | None = None) -> Bounds:
+    axes, keepdims = reduced_axes(op, x, operand), bool(op.attributes.get("keepdims", 1))
+    name, terms = op.node.op_type, math.prod(x.shape[axis] for axis in axes)
+    total = functools.partial(np.sum, axis=axes, keepdims=keepdims)
+    # A float16 model's sum is held in float32.
+    inner = dataclasses.replace(op, dtype=np.dtype("float32"))
+    if name == "ReduceLogSumExp":
+        shift = finite_part(x.max(axes, keepdims=True, initial=-np.inf))
+        sums = _sum(inner, total, np.exp(x - shift), terms=terms)
+        shift = shift.reshape(sums.low.shape)
+        low, high = np.log(sums.low) + shift, np.log(sums.high) + shift
+    else:
+        values = {"ReduceL1": abs(x), "ReduceLogSum": x}.get(name, x * x)
+        sums = _sum(inner, total, values, terms=terms)
+        low, high = sums.low, sums.high
+        if name in ("ReduceL2", "ReduceLogSum"):
+            # A sum whose sign is in doubt has a logarithm that may be NaN.
+            sums = sums.or_nan((low < 0) & (name == "ReduceLogSum"))
+            finish = np.sqrt if name == "ReduceL2" else np.log
+            low, high = finish(np.where(high >= 0, np.maximum(low, 0), low)), finish(high)
+    return Bounds(op.near(np.asarray(low)).low, op.near(np.asarray(high)).high, sums.nan)
+
+
+@bounds("ReduceProd")
+def product(op: Operation, x: Array, operand: Array | None = None) -> Bounds:
+    axes, keepdims = reduced_axes(op, x, operand), bool(op.attributes.get("keepdims", 1))
+    value = np.asarray(np.prod(x, axes, keepdims=keepdims))
+    tolerance = op.sum_tolerance(math.prod(x.shape[axis] for axis in axes))
+    # In some order, a partial product may overflow or underflow.
+    digits = finite_part(np.log10(abs(x)))
+    reach = [np.sum(np.maximum(side, 0), axes, keepdims=keepdims) for side in (digits, -digits)]
+    result = Bounds.around(value, tolerance * abs(value) + op.underflow)
+    return result.open_unless_nan(np.maximum(*reach) > 37)
+
+
+@bounds("STFT")
+def spectrum(
+    op: Operation,
+    signal: Array,
+    step: Array,
+    window: Array | None = None,
+    length: Array | None = None,
+) -> Bounds:
+    if window is None:
+        assert length is not None
+        window = np.ones(length.item())
+    starts = np.arange(0, signal.shape[1] - len(window) + 1, step.item())
+    frames = signal[:, starts[:, None] + np.arange(len(window))] * window[:, None]
+    spectra = np.fft.fft(frames[..., 0] + (1j * frames[..., 1] if frames.shape[-1] > 1 else 0))
+    spectra = spectra[..., : len(window) // 2 + 1 if op.attributes.get("onesided", 1) else None]
+    size = abs(frames).sum((-2, -1), keepdims=True)
+    value = np.where(np.isnan(size), np.nan, np.stack([spectra.real, spectra.imag], -1))
+    slack = op.sum_tolerance(len(window)) * size + len(window) * op.underflow
+    return Bounds.around(value, slack).open(size > LARGEST)
+
+
+@bounds("CumSum")
+def running_sum(op: Operation, x: Array, axis: Array) -> Bounds:
+    def accumulate(values: Array) -> Array:
+        lines = np.moveaxis(values, axis.item(), 0)[::step]
+        sums = np.cumsum(lines, 0)
+        if op.attributes.get("exclusive"):
+            sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+        return np.moveaxis(sums[::step], 0, axis.item())
+
+    step = -1 if op.attributes.get("reverse") else 1
+    return _sum(op, accumulate, x, terms=x.shape[axis.item()])
 
 
 @bounds("Sum", "Mean")

@@ -1,12 +1,17 @@
 """A generator of random nodes for each operator, in a module per family."""
 
 from epforge.conformance.operators import (
+    attention,
     elementwise,
+    indexing,
     layout,
     matrix,
+    normalization,
+    qlinear,
     quantization,
     reduction,
     resize,
+    sequences,
     window,
 )
 from epforge.conformance.operators.registry import GENERATORS, Generator
@@ -14,11 +19,16 @@ from epforge.conformance.operators.registry import GENERATORS, Generator
 __all__ = [
     "GENERATORS",
     "Generator",
+    "attention",
     "elementwise",
+    "indexing",
     "layout",
     "matrix",
+    "normalization",
+    "qlinear",
     "quantization",
     "reduction",
     "resize",
+    "sequences",
     "window",
 ]

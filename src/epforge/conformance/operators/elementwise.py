@@ -4,7 +4,7 @@ import numpy as np
 
 from epforge.base.arrays import Array
 from epforge.conformance.draw import Draw, Node
-from epforge.conformance.operators.registry import ALL_TYPES, NUMBERS, generates
+from epforge.conformance.operators.registry import ALL_TYPES, NUMBERS, ORT, generates
 from epforge.models.builder import element_type
 
 _UNARY_CASES = 20
@@ -42,6 +42,33 @@ def smooth(d: Draw) -> Node:
     return Node(d.sprinkle(d.values(d.shape(), 2), 0, *_NOT_FINITE))
 
 
+@generates("Atan", "Asinh", "Cosh", "Sinh", cases=12)
+def unbounded_argument(d: Draw) -> Node:
+    return smooth(d)
+
+
+@generates("Acos", "Asin", "Atanh", "Tan", cases=12)
+def within_one(d: Draw) -> Node:
+    x = np.asarray(d.data.uniform(-0.95, 0.95, d.shape()), d.dtype)
+    return Node(d.sprinkle(x, 0, 1, -1, 2, np.nan))
+
+
+@generates("Acosh", cases=12)
+def from_one(d: Draw) -> Node:
+    return Node(d.sprinkle(np.asarray(d.positive(d.shape()) + 1), 1, 0, np.inf, np.nan))
+
+
+@generates("IsNaN", cases=12, exact=True)
+def is_nan(d: Draw) -> Node:
+    return Node(d.hard_values(d.shape()))
+
+
+@generates("IsInf", cases=_UNARY_CASES, exact=True)
+def is_inf(d: Draw) -> Node:
+    x = d.sprinkle(d.hard_values(d.shape()), *_NOT_FINITE)
+    return Node(x, detect_negative=d.pick(None, 0, 1), detect_positive=d.pick(None, 0, 1))
+
+
 @generates("Log", "Sqrt", "Reciprocal", cases=_UNARY_CASES)
 def of_positive(d: Draw) -> Node:
     return Node(d.sprinkle(d.positive(d.shape()), 0, -1, np.inf, np.nan))
@@ -55,6 +82,22 @@ def activation(d: Draw) -> Node:
 @generates("Gelu", cases=_UNARY_CASES)
 def gelu(d: Draw) -> Node:
     return Node(_wide_range(d), approximate=d.pick(None, "none", "tanh"))
+
+
+@generates(ORT + "Gelu", cases=12)
+def plain_gelu(d: Draw) -> Node:
+    return Node(_wide_range(d))
+
+
+@generates(ORT + "BiasGelu", ORT + "FastGelu", cases=12)
+def biased_gelu(d: Draw) -> Node:
+    shape = [*d.shape(max_rank=3), d.extent("width", d.integer(1, 40))]
+    return Node(d.values(shape, 2), d.values(shape[-1:]))
+
+
+@generates(ORT + "QuickGelu", cases=12)
+def quick_gelu(d: Draw) -> Node:
+    return Node(_wide_range(d), alpha=d.pick(None, 1.0, 0.5))
 
 
 @generates("LeakyRelu", "Elu", cases=_UNARY_CASES)
@@ -110,6 +153,17 @@ def div(d: Draw) -> Node:
     return Node(d.hard_values(left), d.sprinkle(divisor, 0, *_NOT_FINITE))
 
 
+@generates("Mod", types=(*NUMBERS, "uint8", "int8"))
+def mod(d: Draw) -> Node:
+    left, right = _operand_shapes(d)
+    signs = d.data.choice([1] if d.dtype.kind == "u" else [-1, 1], right)
+    divisor = np.asarray(d.positive(right) * signs, d.dtype)
+    # Before opset 28, floats have only C's remainder.
+    fmod = 1 if d.dtype.kind == "f" and d.opset < 28 else d.pick(None, 0, 1)
+    # ORT takes C's remainder of integers in double.
+    return Node(d.values(left, 3) if fmod else d.hard_values(left), divisor, fmod=fmod)
+
+
 @generates("Pow", types=NUMBERS, cases=60)
 def power(d: Draw) -> Node:
     base, exponent = _operand_shapes(d)
@@ -132,7 +186,7 @@ def variadic(d: Draw) -> Node:
 
 
 @generates("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", types=ALL_TYPES, cases=30)
-@generates("And", "Or", types=("bool",), cases=_UNARY_CASES)
+@generates("And", "Or", "Xor", types=("bool",), cases=_UNARY_CASES)
 def comparison(d: Draw) -> Node:
     operands = [d.hard_values(shape) for shape in _operand_shapes(d)]
     # Whole numbers tie often.

@@ -1,4 +1,6 @@
-"""Matrix products and normalisations."""
+"""Matrix products."""
+
+import math
 
 from epforge.conformance.draw import Draw, Node
 from epforge.conformance.operators.registry import NUMBERS, generates
@@ -41,40 +43,25 @@ def gemm(d: Draw) -> Node:
     )
 
 
-@generates("BatchNormalization")
-def batch_normalization(d: Draw) -> Node:
-    channels = d.extent("channels", d.integer(1, 6))
-    return Node(
-        d.values([d.dim(), channels, *d.shape(max_rank=4, low=1)]),
-        *(d.values([channels]) for _ in range(3)),
-        d.positive([channels]),
-        epsilon=d.pick(None, 1e-3, 0.5),
-        momentum=d.pick(None, 0.5),
-    )
+#: In these, each point stands for an axis under the ellipsis.
+_EQUATIONS = (
+    "ij,jk->ik", "bij,bjk->bik", "bhqd,bhkd->bhqk", "bqc,bchw->bqhw", "ij,kj", "i,i", "i,j->ji",
+    "ijk->kij", "ijk->j", "ij->", "ii->i", "ii", "bii,bij->bj", "ij,ij->ij", "ij,jk,kl->il",
+    "ijk,jl->il", "..ij,..jk->..ik", ".ij,.jk", "b.i,i->.b", " Ab , bC -> CA ",
+)  # fmt: skip
 
 
-@generates("InstanceNormalization")
-def instance_normalization(d: Draw) -> Node:
-    channels = d.extent("channels", d.integer(1, 6))
-    return Node(
-        d.values([d.dim(), channels, *d.shape(1, 3, low=3)]),
-        d.values([channels]),
-        d.values([channels]),
-        epsilon=d.pick(None, 1e-3, 0.5),
-    )
-
-
-@generates("LayerNormalization", cases=80)
-def layer_normalization(d: Draw) -> Node:
-    outer = d.shape(max_rank=3)
-    inner = [d.extent("normalized", d.integer(3, 9)) for _ in range(d.pick(1, 1, 2, 3))]
-    scale, bias = (d.broadcast_to(inner) if d.chance(0.25) else inner for _ in range(2))
-    axis = d.spell(len(outer), len(outer) + len(inner))
-    return Node(
-        d.values([*outer, *inner]),
-        d.values(scale),
-        d.values(bias) if d.chance(0.7) else None,
-        outputs=d.pick(1, 1, 1, 2, 3),
-        axis=None if axis == -1 and d.chance() else axis,
-        epsilon=d.pick(None, 1e-12, 0.5),
-    )
+@generates("Einsum", cases=60)
+def einsum(d: Draw) -> Node:
+    equation = d.pick(*_EQUATIONS)
+    terms = equation.replace(" ", "").partition("->")[0].split(",")
+    # An axis that an operand has twice would make it too large if it were stretched.
+    sizes = {
+        letter: d.sizes.randint(1, 4)
+        if any(term.count(letter) > 1 for term in terms)
+        else d.dim(1, 4)
+        for letter in dict.fromkeys("".join(terms))
+    }
+    shapes = [[sizes[letter] for letter in term] for term in terms]
+    operands = [d.values(shape, _unit_sum(math.prod(shape)) ** 0.5) for shape in shapes]
+    return Node(*operands, equation=equation.replace("..", ".").replace(".", "..."))

@@ -27,6 +27,31 @@ def reduce_mean(d: Draw) -> Node:
     return _reduce(d, d.values(d.shape(low=1)), 18)
 
 
+@generates("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp", cases=24)
+def reduce_function(d: Draw) -> Node:
+    return _reduce(d, d.values(d.shape(low=1)), 18)
+
+
+@generates("ReduceLogSum", cases=24)
+def reduce_log_sum(d: Draw) -> Node:
+    return _reduce(d, d.positive(d.shape(low=1)), 18)
+
+
+@generates("ReduceProd", types=NUMBERS, cases=30)
+def reduce_product(d: Draw) -> Node:
+    shape = d.shape(low=1)
+    sizes = np.exp(d.data.normal(0, 0.01, shape)) if d.dtype.kind == "f" else 1
+    twos = np.where(d.data.random(shape) < 4 / (4 + np.prod(shape)), 2, 1)
+    return _reduce(d, np.asarray(sizes * twos * d.data.choice([-1, 1], shape), d.dtype), 18)
+
+
+@generates("CumSum", types=NUMBERS, cases=30)
+def cum_sum(d: Draw) -> Node:
+    shape = d.shape(min_rank=1)
+    axis = setting(d.axis(len(shape)), d.pick(np.int32, np.int64))
+    return Node(d.values(shape, 0.25), axis, exclusive=d.pick(None, 1), reverse=d.pick(None, 1))
+
+
 @generates("ReduceMax", "ReduceMin", types=(*NUMBERS, "bool"), cases=60, exact=True)
 def reduce_extremum(d: Draw) -> Node:
     # From opset 18, the result for no values is the type's extreme.

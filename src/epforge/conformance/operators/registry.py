@@ -10,6 +10,9 @@ FLOATS = ("float32",) * 4 + ("float16",) * 2
 NUMBERS = (*FLOATS, "int32", "int64", "int64")
 ALL_TYPES = (*NUMBERS, "bool", "uint8", "int8", "float64")
 
+#: In front of the name of each of ORT's own operators.
+ORT = "com.microsoft:"
+
 MakeNode = Callable[[Draw], Node]
 
 
@@ -21,16 +24,24 @@ class Generator:
     cases: int
     #: Whether the operator only selects or moves values, and so has nothing to round.
     exact: bool
+    #: How far a quantised result may be off.
+    steps: int
 
 
 GENERATORS: dict[str, Generator] = {}
 
 
 def generates(
-    *operators: str, types: tuple[str, ...] = FLOATS, cases: int = 40, exact: bool = False
+    *operators: str,
+    types: tuple[str, ...] = FLOATS,
+    cases: int = 40,
+    exact: bool = False,
+    steps: int = 0,
 ) -> Callable[[MakeNode], MakeNode]:
     def register(make_node: MakeNode) -> MakeNode:
-        GENERATORS.update(dict.fromkeys(operators, Generator(make_node, types, cases, exact)))
+        GENERATORS.update(
+            dict.fromkeys(operators, Generator(make_node, types, cases, exact, steps))
+        )
         return make_node
 
     return register

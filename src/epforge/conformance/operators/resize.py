@@ -1,4 +1,4 @@
-"""Resize, and its predecessor Upsample."""
+"""Resize, its predecessor Upsample, and GridSample."""
 
 from typing import Any
 
@@ -41,6 +41,9 @@ def resize(d: Draw) -> Node:
         "coordinate_transformation_mode": d.pick(None, *_COORDINATES),
         "nearest_mode": d.pick(None, *_ROUNDINGS),
     }
+    if mode == "cubic":
+        attributes["cubic_coeff_a"] = d.pick(None, -0.5)
+        attributes["exclude_outside"] = d.pick(None, 1)
     axes = list(range(x.ndim))
     if d.opset >= 18 and d.chance(0.3):
         axes = d.model.sample(axes[2:], x.ndim - 2)
@@ -52,3 +55,20 @@ def resize(d: Draw) -> Node:
         return Node(x, unused, setting(scales, np.float32), **attributes)
     sizes = [d.settings.randint(1, 12) if axis > 1 else x.shape[axis] for axis in axes]
     return Node(x, unused, unused, setting(sizes), **attributes)
+
+
+@generates("GridSample", cases=60)
+def grid_sample(d: Draw) -> Node:
+    rank = d.since(20, 3) or 2
+    modes = ["linear", "nearest", "cubic"] if d.opset >= 20 else ["bilinear", "nearest", "bicubic"]
+    batch = d.dim(1, 2)
+    # A long side would put the samples where float32 cannot tell one place from the next.
+    x = d.values([batch, d.dim(1, 3), *(d.sizes.randint(2, 5) for _ in range(rank))])
+    points = [batch, *(d.dim(1, 4) for _ in range(rank)), rank]
+    return Node(
+        x,
+        np.asarray(d.data.uniform(-1.6, 1.6, points), d.dtype),
+        mode=d.pick(None, *modes[: 2 if rank == 3 else 3]),
+        padding_mode=d.pick(None, "zeros", "border", "reflection"),
+        align_corners=d.pick(None, 0, 1),
+    )

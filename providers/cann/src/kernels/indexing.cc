@@ -1,0 +1,51 @@
+// Scatter, ArgSort and CumSum.
+
+#include "kernels/registry.h"
+
+namespace epforge::cann {
+namespace {
+
+void LaunchScatter(Launcher& l) {
+  if (l.op.As<Merging>().merge == Merge::kAdd) {
+    const Scalar one{l.Out().type, 1};
+    return l.Call(ACLNN(IndexAdd), l.In(0), int64_t{0}, l.In(1), l.In(2), one, l.Out());
+  }
+  // CANN's kernel writes into its first operand, so that must not be the input.
+  Copy(l, l.In(0), l.Out());
+  l.Call(ACLNN(InplaceIndexCopy), l.Out(), int64_t{0}, l.In(1), l.In(2));
+}
+
+void CheckScatter(const Graph&, const Op& op, const Chip&) {
+  const Merge merge = op.As<Merging>().merge;
+  if (merge != Merge::kReplace && merge != Merge::kAdd) {
+    Refuse(Cause::kAttribute, "of the reductions, only add is implemented");
+  }
+}
+
+// CANN's Topk does not say which of two equal elements comes first.
+void LaunchArgSort(Launcher& l) {
+  const Tensor input = l.In(0);
+  const Tensor out = l.Out();
+  const bool is_whole = out.shape == input.shape;
+  const Tensor order = is_whole ? out : l.Temporary(out.type, input.shape);
+  l.Call(ACLNN(Sort), input, /*stable=*/true, int64_t{1}, l.op.As<Ranking>().descending,
+         l.Temporary(input.type, input.shape), order);
+  if (!is_whole) Copy(l, Crop(order, {0, 0}, out.shape), out);
+}
+
+// The first version of the operator may send float32 through the matrix unit.
+void LaunchCumSum(Launcher& l) {
+  const Scanning& form = l.op.As<Scanning>();
+  const Shape shape = AroundAxis(l.In(0).shape, form.axis);
+  l.Call(ACLNN(CumsumV2), l.In(0).As(shape), int64_t{1}, form.exclusive, form.reverse,
+         l.Out().As(shape));
+}
+
+const KernelRegistration kRegistration{
+    {OpKind::kArgSort, {kFloats, kIntegers}, {"Sort"}, LaunchArgSort},
+    {OpKind::kCumSum, {kReals, kIndices}, {"CumsumV2"}, LaunchCumSum},
+    {OpKind::kScatter, kAllTypes, {"InplaceIndexCopy", "IndexAdd"}, LaunchScatter, CheckScatter},
+};
+
+}  // namespace
+}  // namespace epforge::cann

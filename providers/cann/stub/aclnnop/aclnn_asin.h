@@ -1,0 +1,12 @@
+#pragma once
+
+#include "aclnn/aclnn_base.h"
+
+extern "C" {
+
+aclnnStatus aclnnAsinGetWorkspaceSize(const aclTensor* self, aclTensor* out,
+                                      uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAsin(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                      aclrtStream stream);
+
+}  // extern "C"

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "aclnn/aclnn_base.h"
+
+extern "C" {
+
+aclnnStatus aclnnCoshGetWorkspaceSize(const aclTensor* self, aclTensor* out,
+                                      uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnCosh(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                      aclrtStream stream);
+
+}  // extern "C"
