@@ -10,7 +10,7 @@ from epforge.conformance.accepted import check_accepted, record_accepted
 def record(tmp_path):
     path = tmp_path / "conformance.json"
     record_accepted(path, "big", "Add", {"Add": 30})
-    record_accepted(path, "big", "others", {"Atan": 2, "Einsum": 0})
+    record_accepted(path, "big", "others", {"Celu": 2, "Det": 0})
     record_accepted(path, "small", "Add", {"Add": 20})
     return path
 
@@ -24,8 +24,8 @@ def test_a_drop_fails_and_a_rise_does_not(record, chip, floor):
 
 
 def test_a_gain_on_one_operator_does_not_hide_the_loss_of_another(record):
-    with pytest.raises(CheckError, match="Atan from 2 to 0"):
-        check_accepted(record, "big", "others", {"Einsum": 9})
+    with pytest.raises(CheckError, match="Celu from 2 to 0"):
+        check_accepted(record, "big", "others", {"Det": 9})
 
 
 def test_recording_replaces_only_one_group_on_one_chip(record):

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import math
+import re
 
 import numpy as np
 import onnx
@@ -17,17 +18,20 @@ from epforge.conformance.reference import with_constants
 NOT_FINITE = {"NaN", "inf", "-inf"}
 EVERYTHING = {"outlier", "extreme", "tiny", "scaled up", "scaled down", "zeros", *NOT_FINITE}
 
+#: Their floats are scales, and their data are bytes.
+OF_BYTES = {name for name in GENERATORS if re.search("QLinear|QGemm|Integer", name)}
+
 #: What an operator cannot be given, because its types or ONNX have no such thing.
 EXEMPT = {
     # Booleans have no size.
-    **dict.fromkeys(["And", "Not", "Or"], EVERYTHING - {"zeros"}),
+    **dict.fromkeys(["And", "Not", "Or", "Xor"], EVERYTHING - {"zeros"}),
     # Neither have bytes, but for the ends of their range.
-    "MatMulInteger": EVERYTHING - {"zeros", "extreme"},
+    **dict.fromkeys(OF_BYTES, EVERYTHING - {"zeros", "extreme"}),
     # The number of elements would be a NaN or an infinity, cast to an integer.
     "Range": NOT_FINITE,
 }
-#: Their second operand is a float that sets the output's size, or that inference ignores.
-SETTINGS = {"Dropout", "Resize", "Upsample"}
+#: Their other floats set the output's size, are scales, or are ignored by inference.
+SETTINGS = {"Dropout", "Resize", "Upsample", "com.microsoft:DynamicQuantizeMatMul", *OF_BYTES}
 
 
 def traits(x):
@@ -71,7 +75,8 @@ def test_each_operand_gets_every_hard_value_as_an_input_and_as_a_constant(operat
                 seen[position, is_constant] |= traits(x)
                 floats |= {position} if x.dtype.kind == "f" and x.size else set()
     # Past the third, Concat and the like have only more of the same.
-    data = [0] if operator in SETTINGS else sorted(floats)[:3] or [0]
+    first = 2 if operator.endswith("QLinearConcat") else 0
+    data = [first] if operator in SETTINGS else sorted(floats)[:3] or [0]
     wanted = EVERYTHING - EXEMPT.get(operator, set())
     missing = {key: wanted - seen[key] for key in itertools.product(data, (False, True))}
     assert {key: lack for key, lack in missing.items() if lack} == {}
@@ -155,7 +160,19 @@ REDUCING = {
     "MatMul", "MatMulInteger", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum",
 }  # fmt: skip
 #: The kinds of axis of operators whose first operand cannot have a rank of three.
-AXES = {"ConstantOfShape": {"kept"}, "Gemm": {"batch", "channel"}, "Range": {"kept"}}
+AXES = {
+    **dict.fromkeys(
+        ["ConstantOfShape", "Range", "com.microsoft:QLinearConcat"], frozenset(["kept"])
+    ),
+    **dict.fromkeys(
+        ["EyeLike", "Gemm", "STFT", "com.microsoft:EmbedLayerNormalization", "com.microsoft:QGemm"],
+        frozenset(["batch", "channel"]),
+    ),
+    # The generators say why they leave an axis short. tests/semantics has long sequences.
+    **dict.fromkeys(["GRU", "LSTM", "RNN"], frozenset(["channel", "spatial"])),
+    "GridSample": {"batch", "channel"},
+    "com.microsoft:Attention": {"batch", "spatial"},
+}
 
 
 @pytest.mark.parametrize("operator", sorted(GENERATORS))

@@ -25,7 +25,13 @@ from epforge.smoke.plugin import lacks_kernel, open_on_cpu
 #: ORT's CPU provider drops NaN in these. Its resizing spreads what is not finite to other channels.
 WRONG_ON_CPU = {
     **dict.fromkeys(["GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMin", "Sign"], np.isnan),
+    **dict.fromkeys(["ScatterElements", "ScatterND"], np.isnan),
     **dict.fromkeys(["Resize", "Upsample"], lambda x: ~np.isfinite(x)),
+    # It slides one sum along the channels, and an outlier that has left still shows in that.
+    "LRN": lambda x: ~(abs(x) < 100),
+    # These overflow before their results do.
+    "ReduceLogSumExp": lambda x: ~(abs(x) < 100),
+    "STFT": lambda x: ~(abs(x) < 1e30),
 }
 
 

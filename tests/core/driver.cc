@@ -97,13 +97,14 @@ class Driver {
     VerifyOperations(graph_, phase == Phase::kPlanned);
   }
 
-  // A node with these domain, type and opset, from the first input to a new output.
+  // A node with these domain, type, opset and attributes, from the inputs to a new output.
   void Import(const std::vector<std::string>& words) {
     Node node;
     node.name = "node";
     node.domain = words.at(0);
     node.op_type = words.at(1);
     node.version = node.opset = std::stoi(words.at(2));
+    for (size_t i = 3; i < words.size(); ++i) node.attributes[words[i]].ints = {1};
     node.inputs = graph_.inputs;
     node.outputs = graph_.outputs = {graph_.AddValue(graph_.TypeOf(graph_.inputs[0]), {})};
     ImportNode(node, graph_);

@@ -1,5 +1,7 @@
 """Each pass by itself, on a graph's text."""
 
+import re
+
 import pytest
 
 pytestmark = pytest.mark.native
@@ -140,7 +142,7 @@ ATTENTION = """
 def test_a_pattern_is_fused_only_for_a_backend_that_has_the_whole(core):
     assert core.kinds(SILU, "specialize") == "Silu"
     assert core.kinds(SILU, "-Silu specialize") == "Sigmoid Mul"
-    expected = "%y: float[2, 3, 6] = Attention(%q, %k, %v) Coefficients{alpha=1 scale=0.5}"
+    expected = "%y: float[2, 3, 6] = Attention(%q, %k, %v) Attending{scale=0.5 fill=0}"
     core.becomes(ATTENTION, "specialize", expected)
     assert core.kinds(ATTENTION, "-Attention specialize") == "MatMul Div Softmax MatMul"
     assert "Attention" not in core.kinds(ATTENTION + "output %y, %shares", "specialize")
@@ -245,6 +247,63 @@ def test_a_node_of_another_domain_has_its_own_importer_and_opsets(core):
     assert core.failure(text, "import=test.domain,Twice,2").startswith("opset: ")
 
 
+def test_an_attribute_or_input_of_another_domain_is_never_ignored(core):
+    refusal = core.failure("input %x: float[2]", "import=test.domain,Twice,1,novelty")
+    assert refusal.startswith("attribute: novelty is not implemented")
+    refusal = core.failure("input %x: float[2]\ninput %y: float[2]", "import=test.domain,Twice,1")
+    assert refusal.startswith("attribute: its optional input 1")
+
+
 def test_an_importer_must_declare_what_it_emits(core):
     message = core.failure("input %x: float[2]", "import=test.domain,Undeclared,1")
     assert "does not declare the kind Add" in message
+
+
+WEIGHTS = """
+    input %x: float[2]
+    constant %stored: int8[2] = {4, -6}
+    constant %scale: float[] = {0.5}
+    constant %zero: int8[] = {2}
+    constant %shape: int64[1] = {5000}
+    %real: float = Dequantize(%stored, %scale, %zero) Axis{axis=0}
+    %w: float = Neg(%real)
+    %y: float = Mul(%x, %w)
+    %wide: float = Expand(%scale; %shape)
+    %z: float = Abs(%wide)
+    %leaves: float = Abs(%scale)
+    output %y, %z, %leaves
+"""
+
+
+def test_what_follows_from_weights_is_computed_at_load_unless_it_grows_or_leaves(core):
+    assert core.kinds(WEIGHTS, "constants") == "Mul Expand Abs Abs"
+    assert re.search(r"constant %w: float\[2\] .*= \{-1, 4\}", core(WEIGHTS, "constants print"))
+
+
+def test_a_weight_keeps_its_number_only_if_it_is_computed_alike(core):
+    text = """
+        input %x: float[2]
+        constant %w: float[2] = {1, 2}
+        %a: float = Neg(%w)
+        %b: float = Neg(%w)
+        %c: float = Abs(%w)
+        %y: float = Concat(%x, %a, %b, %c) Axis{axis=0}
+        output %y
+    """
+    numbers = dict(re.findall(r"constant %(\w): .*weight=(\d+)", core(text, "constants print")))
+    assert numbers["a"] == numbers["b"] != numbers["c"]
+
+
+def test_a_product_of_dequantised_bytes_is_one_of_integers_where_the_backend_has_that(core):
+    text = """
+        input %x: int8[3, 2]
+        constant %w: int8[2, 1] = {4, -6}
+        constant %scale: float[] = {0.5}
+        constant %zero: int8[] = {0}
+        %a: float = Dequantize(%x, %scale, %zero) Axis{axis=0}
+        %b: float = Dequantize(%w, %scale, %zero) Axis{axis=0}
+        %y: float = MatMul(%a, %b)
+        output %y
+    """
+    assert core.kinds(text, "adapt constants") == "ByteMatMul Cast Mul"
+    assert core.kinds(text, "-ByteMatMul adapt constants") == "Dequantize MatMul"

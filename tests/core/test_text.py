@@ -21,7 +21,7 @@ constant %w: int4[3] weight=1 shared = {-8, 7, 0}
 %d: float = MatMul(%x, %table) dynamic
 constant %n: float[3] = {nan, -inf, 1.40129846e-45}
 %e: float = PadOrCrop(%n; %p, _, %p) Bordering{begin=[-1] end=[2] value=0.5 mode=wrap}
-%f: float = Resize(%x; _, %p) Resampling{linear coordinates="half_pixel" rounding="floor" axes=[1] scales=[1.5]}
+%f: float = Resize(%x; _, %p) Resampling{interpolation=linear coordinates="half_pixel" rounding="floor" cubic_coefficient=-0.5 excludes_outside axes=[1] scales=[1.5]}
 %g: float = Clip(%x) Bounds{high=6}
 %h: float = Elu(%x) Coefficients{alpha=0.25 scale=1}
 %i: float = Gemm(%x, %x) GemmForm{transpose_a transpose_b alpha=2 beta=0}
@@ -33,6 +33,13 @@ constant %n: float[3] = {nan, -inf, 1.40129846e-45}
 %q: float = Slice(%x; _) Part{axis=0 index=1 count=2}
 %r: float = Reshape(%x) Reshaping{rule=per_channel axis=0}
 %s: int64 = Shape(%any) AxisRange{start=1 end=-1}
+%t: float = GridSample(%x, %x) Sampling{interpolation=cubic border=reflect aligns_corners}
+%u: float = Attention(%x, %x, %x) Attending{scale=2 has_bias has_mask hides_where_true fill=-inf adds_last zeroes_nan}
+%v: float = ScatterND(%x, %p, %x) Merging{merge=max axis=1}
+%y: int64 = TopK(%x; %p) Ranking{descending axis=-1 count=3}
+%z: float = CumSum(%x; %p) Scanning{exclusive reverse axis=0}
+%aa: float = Recurrence(%x, %x, %x) Recurrent{cell=linear_gru reverse f=relu g=tanh h=sigmoid clip=2 has_peepholes has_lengths}
+%ab: float = Einsum(%x) Equation{text="ij->j"}
 output %c, %x
 """  # noqa: E501
 

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx.parser
 from orchestrator.support import EPFORGE, Result
@@ -66,12 +67,16 @@ def explained(plugin, model, folder, *, hints=None, dump=None, page=False, **opt
 
 
 def ladder(count):
-    """`count` nodes in residual blocks. No provider takes the Softsign that ends every fourth block."""
+    """`count` nodes in residual blocks. No provider takes the Celu that ends every fourth block."""
     g = GraphBuilder("ladder", opset=17)
     x = g.input("x", ["batch", 8])
     for block in range(count // 5):
         branch = g.op("Tanh", g.op("MatMul", x, g.weight(8, 8)))
         x = g.op("Add", g.op("Mul", branch, x), x)
-        x = g.op("Softsign" if block % 4 == 3 else "Sigmoid", x)
+        x = g.op("Celu" if block % 4 == 3 else "Sigmoid", x)
     g.output(x, ["batch", 8])
     return g.model()
+
+
+def celu(x):
+    return np.where(x > 0, x, np.expm1(x))

@@ -26,7 +26,7 @@ Y = 1 / (1 + np.exp(-(C + A)))
 BRANCHES = """(float[n] x, bool choice) => (float[n] y) {
     y = If(choice) <
         then_branch = yes () => (float[n] p) { a = Tanh(x)  b = Foo(a, x)  p = Mul(b, b) },
-        else_branch = no () => (float[n] q) { q = Softsign(x) }
+        else_branch = no () => (float[n] q) { q = Celu(x) }
     >
 }"""
 
@@ -72,9 +72,9 @@ def test_foo_between_partitions_gives_numpys_numbers(foo, provider, plugin, buil
 
 
 def test_other_nodes_on_the_cpu_are_still_a_fallback(foo, run, tmp_path):
-    model = with_foo(MIXED.replace("Sigmoid", "Softsign"), tmp_path)
+    model = with_foo(MIXED.replace("Sigmoid", "Celu"), tmp_path)
     done = run("smoke", "--model", model, "--custom-ops", foo)
-    done.fails(1, "1 of 5 nodes fell back to the CPU (Softsign); Softsign: ")
+    done.fails(1, "1 of 5 nodes fell back to the CPU (Celu); Celu: ")
 
 
 def test_custom_operators_alone_prove_nothing(foo, run, tmp_path):

@@ -19,7 +19,7 @@ CONTROL_FLOW = """(float[n] x, bool choice, int64 trips) => (float[n] y) <float[
     g = local.Bend(h)
     p = If(choice) <
         then_branch = yes () => (float[n] a) { m = Mul(g, k)  a = HardSwish(m) },
-        else_branch = no () => (float[n] a) { m = Softsign(g)  a = Mul(m, k) }
+        else_branch = no () => (float[n] a) { m = Celu(g)  a = Mul(m, k) }
     >
     y = Loop(trips, , p) <
         body = body (int64 i, bool go, float[n] v) => (bool on, float[n] next) {
@@ -27,7 +27,7 @@ CONTROL_FLOW = """(float[n] x, bool choice, int64 trips) => (float[n] y) <float[
         }
     >
 }"""
-BEND = '<domain: "local", opset_import: ["": 17]> Bend (a) => (b) { t = Tanh(a)  b = Softsign(t) }'
+BEND = '<domain: "local", opset_import: ["": 17]> Bend (a) => (b) { t = Tanh(a)  b = Celu(t) }'
 
 
 def checked(path):
@@ -125,7 +125,7 @@ def with_a_name_in_gbk(model):
 )
 def test_rarer_ways_to_write_a_model(plugin, tmp_path, write):
     model = parse("""(float[1, 2] x) => (float[1, 2] y) <float[1, 2] w = {0, 3}> {
-        a = Add(x, w)  b = Softsign(a)  y = Mul(b, w)
+        a = Add(x, w)  b = Celu(a)  y = Mul(b, w)
     }""")
     (tmp_path / "model.onnx").write_bytes(write(model))
     result = explained(plugin, tmp_path / "model.onnx", tmp_path, dump=tmp_path / "dump")
@@ -133,16 +133,16 @@ def test_rarer_ways_to_write_a_model(plugin, tmp_path, write):
     x = np.float32([[1, 2]])
     assert checked(tmp_path / "dump/partition_1.onnx").run({"x": x})[0].tolist() == [[1, 5]]
     [y] = checked(tmp_path / "dump/partitioned.onnx").run({"x": x})
-    np.testing.assert_allclose(y, [[0, 3 * np.arctan(5)]], rtol=1e-6)
+    np.testing.assert_allclose(y, [[0, 3 * 5]], rtol=1e-6)
 
 
 def test_orts_own_operators_in_a_loop(plugin, tmp_path):
     """ONNX infers no type behind them."""
     model = parse("""(float[n, 2] x, int64 trips) => (float[n, 2] y) {
-        g = com.microsoft.Gelu(x)
+        g = com.microsoft.Trilu(x)
         y = Loop(trips, , x) <
             body = body (int64 i, bool go, float[n, 2] v) => (bool on, float[n, 2] next) {
-                on = Not(go)  a = Add(v, g)  b = com.microsoft.Gelu(a)  next = Tanh(b)
+                on = Not(go)  a = Add(v, g)  b = com.microsoft.Trilu(a)  next = Tanh(b)
             }
         >
     }""")
@@ -161,13 +161,13 @@ def test_ranks_that_only_a_run_of_each_subgraph_can_tell(plugin, tmp_path):
     model = parse("""(float[1, n] x, bool choice) => (float[n] y) <float[2, 1] start = {1, 2}> {
         h = Tanh(x)
         y = If(choice) <
-            then_branch = yes () => (float[n] p) { z = Squeeze(h)  a = Softsign(z)  p = Tanh(a) },
+            then_branch = yes () => (float[n] p) { z = Squeeze(h)  a = Celu(z)  p = Tanh(a) },
             else_branch = no () => (float[n] q) {
                 k = Squeeze(h)
                 trips = Size(k)
                 sum = Loop(trips, , start) <
                     body = body (int64 i, bool go, float[] v) => (bool on, float[] next) {
-                        on = Identity(go)  b = Softsign(v)  c = Mul(b, k)  next = Tanh(c)
+                        on = Identity(go)  b = Celu(v)  c = Mul(b, k)  next = Tanh(c)
                     }
                 >
                 q = ReduceMax<axes = [0], keepdims = 0>(sum)
@@ -197,7 +197,7 @@ def test_large_weights_go_from_external_data_to_external_data(plugin, tmp_path, 
 
 
 def test_a_dump_replaces_the_last_and_no_name_becomes_a_path(run, tmp_path):
-    model = parse("(float[2] x) => (float[2] y) { a = Tanh(x)  b = Softsign(a)  y = Tanh(b) }")
+    model = parse("(float[2] x) => (float[2] y) { a = Tanh(x)  b = Celu(a)  y = Tanh(b) }")
     model.graph.name = model.graph.node[0].name = "../../escaped"
     dump = tmp_path / "输出 folder"
     dump.mkdir()

@@ -11,7 +11,7 @@ from epforge.smoke.plugin import open_on_cpu
 pytestmark = pytest.mark.native
 
 CHAIN = """(float[n] x) => (float[n] y) {
-    a = Tanh(x)  b = Sigmoid(a)  c = Abs(b)  d = Softsign(c)  y = Tanh(d)
+    a = Tanh(x)  b = Sigmoid(a)  c = Abs(b)  d = Celu(c)  y = Tanh(d)
 }"""
 
 

@@ -9,7 +9,7 @@ from epforge.models.user.subject import Hints
 pytestmark = pytest.mark.native
 
 MIXED = """(float[batch, 64] x, float[64, 32] w) => (float[batch, 32] y) {
-    a = MatMul(x, w)  b = Softsign(a)  c = Softsign(b)  d = Tanh(c)  e = Hardmax(x)
+    a = MatMul(x, w)  b = Celu(a)  c = Celu(b)  d = Tanh(c)  e = Hardmax(x)
     f = MatMul(e, w)  y = Mul(d, f)
 }"""
 
@@ -38,12 +38,12 @@ def test_partitions_shares_boundaries_and_ranked_refusals(plugin, tmp_path):
     assert last["outputs"] == [{"name": "y", **tensor, "to": ["output"]}]
     atan = result["refusals"][0]
     assert (atan["nodes"], atan["boundary_bytes"]) == (["b_node", "c_node"], 2048)
-    assert "Softsign" in atan["reason"]
+    assert "Celu" in atan["reason"]
 
 
 def test_one_costly_refusal_outranks_many_cheap_ones(plugin, tmp_path):
     result = explained(plugin, parse(MIXED), tmp_path, exclude_nodes="f_node")
-    assert [each["op_type"] for each in result["refusals"]] == ["MatMul", "Softsign", "Hardmax"]
+    assert [each["op_type"] for each in result["refusals"]] == ["MatMul", "Celu", "Hardmax"]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
@@ -70,7 +70,7 @@ def test_the_parts_of_a_refused_function_are_placed_as_in_a_session(plugin, tmp_
 
 def test_it_is_about_the_optimised_graph(plugin, tmp_path):
     model = parse("""(float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}> {
-        k = Softsign(w)  i = Identity(x)  p = MatMul(i, k)  y = Add(p, w)
+        k = Celu(w)  i = Identity(x)  p = MatMul(i, k)  y = Add(p, w)
     }""")
     result = explained(plugin, model, tmp_path)
     assert (placements(result), result["refusals"]) == ([[("Gemm", 1)]], [])
@@ -79,7 +79,7 @@ def test_it_is_about_the_optimised_graph(plugin, tmp_path):
 
 def test_shapes_that_only_a_run_can_tell(plugin, tmp_path):
     model = parse("""(float[n, 6] x) => (y) {
-        g = com.microsoft.Gelu(x)  z = NonZero(g)  f = Cast<to = 1>(z)  a = Softsign(f)  y = Tanh(a)
+        g = com.microsoft.Gelu(x)  z = NonZero(g)  f = Cast<to = 1>(z)  a = Celu(f)  y = Tanh(a)
     }""")
     result = explained(plugin, model, tmp_path, hints=Hints(shapes={"x": (5, 6)}))
     assert result["partitions"][-1]["outputs"][0]["shape"] == [2, 30]
@@ -115,13 +115,7 @@ def test_the_gate_fails_after_showing_why(run, tmp_path):
     done = run("explain", save(model, tmp_path), "--min-coverage", "57.2", *options)
     done.fails(1, "57.1% of the nodes", "57.2%")
     assert "'nowhere'" in done.stderr
-    for words in (
-        "optimisations off",
-        "x=1x64 (assumed)",
-        "from CPU",
-        r"\x1b[2J[bold]\n",
-        "Softsign",
-    ):
+    for words in ("optimisations off", "x=1x64 (assumed)", "from CPU", r"\x1b[2J[bold]\n", "Celu"):
         assert words in done.stdout
 
 

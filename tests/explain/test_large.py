@@ -8,7 +8,7 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from explain.support import epforge, parse
+from explain.support import celu, epforge, parse
 from orchestrator.support import ROOT
 
 from epforge.smoke.plugin import open_on_cpu
@@ -25,9 +25,7 @@ def test_a_model_past_2_gb(tmp_path):
         return epforge(*words, *tree, cwd=tmp_path)
 
     rows, width = 2**19 + 2**10, 1024
-    model = parse(
-        "(int64[n] ids) => (float[n, 1024] y) { e = Gather(table, ids)  y = Softsign(e) }"
-    )
+    model = parse("(int64[n] ids) => (float[n, 1024] y) { e = Gather(table, ids)  y = Celu(e) }")
     table = model.graph.initializer.add(name="table", data_type=1, dims=[rows, width])
     table.data_location = onnx.TensorProto.EXTERNAL
     table.external_data.add(key="location", value="table.bin")
@@ -42,11 +40,11 @@ def test_a_model_past_2_gb(tmp_path):
         onnx.checker.check_model(tmp_path / "dump" / name)
     session = open_on_cpu(tmp_path / "dump/partitioned.onnx")
     [y] = session.run({"ids": np.array([rows - 1])})
-    np.testing.assert_allclose(y[0], np.arctan(stored[-1]), atol=1e-6)
+    np.testing.assert_allclose(y[0], celu(stored[-1]), atol=1e-6)
     del session
     shutil.rmtree(tmp_path / "dump")
     run("smoke", "--model", "model.onnx", "--inputs", "ids.npz", "--allow-fallback").ok()
-    assert "Softsign,Gather" in epforge("ops", "collect", tmp_path / "model.onnx").ok().stdout
+    assert "Celu,Gather" in epforge("ops", "collect", tmp_path / "model.onnx").ok().stdout
 
 
 def test_a_reduced_release(tmp_path):

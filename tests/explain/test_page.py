@@ -74,9 +74,7 @@ def test_a_thousand_nodes_in_a_browser(run, tmp_path):
     assert seen["overflowing"] == 0
     assert seen["leastFont"] >= 10
     assert seen["status"] == "2 of 50"
-    assert (
-        " ".join(seen["drawn"]) == "Softsign Softsign_39 the operator Softsign is not implemented"
-    )
+    assert " ".join(seen["drawn"]) == "Celu Celu_39 the operator Celu is not implemented"
     assert HOSTILE in seen["details"]
     assert seen["inSight"]
     assert seen["images"] == seen["fetched"] == 0

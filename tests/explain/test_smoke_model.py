@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import onnx
 import pytest
-from explain.support import epforge, model_result, parse, save
+from explain.support import celu, epforge, model_result, parse, save
 from models.test_full_size import with_random_weights
 from onnx import numpy_helper
 from orchestrator.support import contents
@@ -21,7 +21,7 @@ from epforge.verify.trial import Trial
 
 pytestmark = pytest.mark.native
 
-MIXED = "(float[n, 3] x) => (float[n, 3] y) { a = Tanh(x)  y = Softsign(a) }"
+MIXED = "(float[n, 3] x) => (float[n, 3] y) { a = Tanh(x)  y = Celu(a) }"
 
 
 def checked(plugin, model, folder, **keywords):
@@ -42,13 +42,13 @@ def test_fallback_fails_unless_it_is_allowed(plugin, tmp_path):
     result = checked(plugin, parse(MIXED), tmp_path)
     assert not result.passed
     assert "1 of 2 nodes fell back" in result.message
-    assert "Softsign is not implemented" in result.message
+    assert "Celu is not implemented" in result.message
     result = checked(plugin, parse(MIXED), tmp_path, allow_fallback=True)
     assert (result.passed, result.provider_nodes, result.cpu_nodes) == (True, 1, 1)
 
 
 def test_a_run_wholly_on_the_cpu_never_passes(plugin, tmp_path):
-    model = parse("(float[3] x) => (y) { y = Softsign(x) }")
+    model = parse("(float[3] x) => (y) { y = Celu(x) }")
     assert not checked(plugin, model, tmp_path, allow_fallback=True).passed
 
 
@@ -64,7 +64,7 @@ def test_every_set_of_test_data_is_run_and_its_outputs_count(plugin, tmp_path):
         folder.mkdir()
         x = np.linspace(-1, 1, 3 * number, dtype=np.float32).reshape(-1, 3)
         onnx.save_tensor(numpy_helper.from_array(x), folder / "input_0.pb")
-        y = np.arctan(np.tanh(x)) + np.float32(slip)
+        y = celu(np.tanh(x)) + np.float32(slip)
         onnx.save_tensor(numpy_helper.from_array(y), folder / "output_0.pb")
     result = checked(plugin, parse(MIXED), tmp_path, inputs=tmp_path, allow_fallback=True)
     assert "test_data_set_10" in result.message

@@ -48,12 +48,7 @@ def test_the_named_option_has_the_tolerance_of_float16(on_chip):
 
 
 def test_wrong_numbers_under_an_option_point_to_rtol(emulated, tmp_path):
-    flags = [
-        "--model",
-        save(generate("resnet").model, tmp_path),
-        "--option",
-        "exclude_ops=Softsign",
-    ]
+    flags = ["--model", save(generate("resnet").model, tmp_path), "--option", "exclude_ops=Celu"]
     emulated("aclnnMaxPool", *flags).fails(1, "give --rtol")
 
 

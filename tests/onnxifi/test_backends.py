@@ -146,8 +146,8 @@ ANSWERS = {
     "SUCCESS": [model_of(RELU), model_of("(float[n, m] x) => (y) { y = Relu(x) }", 7, 3)],
     "FALLBACK": [model_of("(float[2] x) => (y) { y = Swish(x) }", 24)],
     "UNSUPPORTED_OPERATOR": [
-        model_of("(float[2] x) => (y) { a = Relu(x) y = Softsign(a) }"),
-        model_of("(float[2] x, float[2] w) => (y) { a = Softsign(w) y = Add(x, a) }"),
+        model_of("(float[2] x) => (y) { a = Relu(x) y = Celu(a) }"),
+        model_of("(float[2] x, float[2] w) => (y) { a = Celu(w) y = Add(x, a) }"),
         model_of("(float[2] x) => (y) { y = Nonesuch(x) }"),
         model_of("(float[2] x) => (float[2] y) { y = other.Nonesuch(x) }"),
     ],
@@ -177,9 +177,9 @@ def test_the_answer_about_a_model_is_that_of_making_its_graph(host, status):
 def test_only_a_failed_call_gives_a_reason(host, capfd):
     model = ANSWERS["UNSUPPORTED_OPERATOR"][0]
     host.compatibility(model)
-    assert "Softsign" not in capfd.readouterr().err
+    assert "Celu" not in capfd.readouterr().err
     host.try_graph(model)
-    assert "onnxInitGraph: the provider refused Softsign: " in capfd.readouterr().err
+    assert "onnxInitGraph: the provider refused Celu: " in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["resnet", "vgg", "matmul"])

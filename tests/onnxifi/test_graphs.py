@@ -32,14 +32,16 @@ def blank(*shape, dtype="float32"):
 @pytest.mark.parametrize("way", ["descriptor", "initializer", "both"])
 def test_weights_become_constants(host, way, ir_version):
     # No provider has Softsign, so the model works only if ORT can fold it.
-    text = "(float[2, 3] x, float[3] v, float[3] w) => (y) { a = Softsign(v) b = Add(a, w) y = Add(x, b) }"
+    text = """(float[2, 3] x, float[3] v, float[3] w) => (y) {
+        a = Softsign(v) b = Add(a, w) y = Add(x, b)
+    }"""
     model = onnx.load_from_string(model_of(text, 8, ir_version))
     weights = {"v": W / 4, "w": W}
     for name in {"descriptor": "", "initializer": "vw", "both": "v"}[way]:
         model.graph.initializer.append(onnx.numpy_helper.from_array(weights.pop(name), name))
     graph, y = host.graph(model.SerializeToString(), **weights), blank(2, 3)
     assert host.run(graph, {"x": X}, {"y": y}) == "SUCCESS"
-    np.testing.assert_allclose(y, X + np.arctan(W / 4) + W, rtol=1e-6)
+    np.testing.assert_allclose(y, X + W / (4 + abs(W)) + W, rtol=1e-6)
     assert host.run(graph, {"x": X, "w": W}, {"y": y}) == "INVALID_NAME"
 
 

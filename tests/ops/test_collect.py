@@ -25,7 +25,7 @@ def names(config):
 @pytest.mark.parametrize("with_types", [False, True])
 def test_subgraphs_and_functions_are_included(tmp_path, with_types):
     config = collected(parse(CONTROL_FLOW, functions=BEND), tmp_path, with_types=with_types)
-    written = {"Add", "Softsign", "HardSwish", "Identity", "If", "Loop", "Mul", "Tanh"}
+    written = {"Add", "Celu", "HardSwish", "Identity", "If", "Loop", "Mul", "Tanh"}
     assert names(config) == {*written, "HardSigmoid"}
     assert bool(config.limits) == with_types
 
@@ -59,7 +59,7 @@ def test_types_are_the_models_own_also_behind_orts_operators(tmp_path):
         ("outputs", 0): half,
     }
     assert limits["Cast"] == {("inputs", 0): half, ("outputs", 0): {"float"}}
-    assert limits["Softsign"]["inputs", 0] == {"float"}
+    assert limits["Celu"]["inputs", 0] == {"float"}
     assert limits["OneHot"] == {CUSTOM: {'["int32_t", "float", "int64_t"]'}}
 
 

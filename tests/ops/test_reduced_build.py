@@ -17,12 +17,12 @@ LEFT_OUT = "was left out of this build"
 
 @pytest.fixture(scope="module")
 def reduced(build_dir, tmp_path_factory):
-    """The built providers again, with ResNet's operators, ReduceSum and Softmax of opset 11."""
+    """The built providers again, with ResNet's operators and a few others."""
     folder = tmp_path_factory.mktemp("reduced")
     save(generate("resnet").model, folder, "resnet.onnx")
     epforge("ops", "collect", "resnet.onnx", "--types", "-o", "ops.config", cwd=folder).ok()
     with (folder / "ops.config").open("a") as file:
-        file.write("ai.onnx;11;Softmax,ReduceSum\n")
+        file.write("ai.onnx;11;Softmax,ReduceSum,GatherND\ncom.microsoft;1;QuickGelu\n")
     # Beside the full tree and with its flags, so that a compiler cache has most files already.
     tree = build_dir.with_name(f"{build_dir.name}-reduced")
     flags = [*shlex.split(os.environ["EPFORGE_TEST_PROVIDER_FLAGS"]), "--build-dir", tree]
@@ -54,6 +54,7 @@ def importers_in(library):
 
 def test_only_the_importers_of_its_operators_are_compiled(reduced, provider):
     kept = b"BatchNormalization Convolution Directly Flatten Gemm GlobalPool Pool Reduce Softmax"
+    kept += b" GatherND QuickGelu"
     assert importers_in(provider.library) > set(kept.split())
     assert importers_in(reduced / "lib" / provider.library.name) == set(kept.split())
 
@@ -65,6 +66,19 @@ def test_berts_other_operators_are_refused_with_the_reason(reduced, provider, tm
     assert reasons["MatMul"].startswith("the operator MatMul was")
     assert reasons["Add"].startswith("Add of opset 11 was"), "opset 17 has a later form of it"
     assert {name for each in result["partitions"] for name in each["operators"]} == {"Softmax"}
+
+
+def test_other_domains_and_the_parts_of_an_operator_are_kept(reduced, provider, tmp_path):
+    model = parse(
+        """(float[2, 3] x) => (float[1] y, float[2, 3] z) <int64[1, 2] at = {1, -1}> {
+        q = com.microsoft.QuickGelu(x)  y = GatherND(q, at)  z = com.microsoft.Gelu(x)
+    }""",
+        opset=11,
+    )
+    path = save(model, tmp_path)
+    [refusal] = ask(reduced, provider, "explain", path)["refusals"]
+    assert (refusal["op_type"], refusal["code"]) == ("Gelu", "left_out")
+    assert ask(reduced, provider, "smoke", "--model", path, "--allow-cpu")
 
 
 def test_types_and_what_a_kept_operator_turns_into(reduced, provider, tmp_path):
@@ -88,6 +102,7 @@ def test_the_library_lists_only_what_it_has(reduced, provider):
     page = epforge("ops", "docs", "--build-dir", reduced, "--providers", provider.name).ok().stdout
     assert "reduced build" in page
     assert "|ai.onnx:Softmax|11|" in page
+    assert "|com.microsoft:QuickGelu|1|" in page
     assert "|float|BatchNormalization, Conv" in page.replace("Add, ", "")
     assert "MatMul" not in page
 

@@ -26,8 +26,7 @@ def halves(*values):
 def test_a_slice_to_the_greatest_number(plugin, end):
     for start, step in itertools.product([-1, 3, -9, 9], [-1, -2, 2]):
         node = Node("Slice", counting(5), ints(start), ints(end), ints(0), ints(step))
-        # A 310P cannot reverse an axis.
-        node.check(plugin, may_refuse=step < 0 and "310P" in plugin.chip)
+        node.check(plugin)
 
 
 @pytest.mark.parametrize("coordinates", COORDINATES)

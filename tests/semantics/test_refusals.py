@@ -44,6 +44,22 @@ def test_the_code_gives_the_cause(plugin, tmp_path, code):
     assert refusal["code"] == code
 
 
+@pytest.mark.parametrize(
+    ("node", "words"),
+    [
+        ("Attention<num_heads = 1, do_rotary = 1>(x, w, b)", "do_rotary"),
+        ("MultiHeadAttention<num_heads = 1>(x, x, x, , , , , , n)", "input 8"),
+    ],
+)
+def test_what_ort_has_added_to_its_own_operators_is_not_ignored(plugin, tmp_path, node, words):
+    inputs = "float[1, 2, 4] x, float[4, 12] w, float[12] b, int32[1] n"
+    model = parse(f"({inputs}) => (float[1, 2, 4] y) {{ y = com.microsoft.{node} }}")
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    [refusal] = refusals(plugin, model, tmp_path, {})
+    assert refusal["code"] == "attribute"
+    assert words in refusal["reason"]
+
+
 def test_the_manual_lists_every_code():
     source = (PROJECT / "providers/common/graph/error.cc").read_text(encoding="utf-8")
     codes = re.findall(r'"(\w+)"', re.search(r"kCodes\[\] = \{(.*?)\}", source, re.S)[1])

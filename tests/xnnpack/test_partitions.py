@@ -34,7 +34,7 @@ def test_weights_are_dequantised_where_they_are_read(xnnpack):
     g = GraphBuilder("split", opset=17)
     weight = g.initializer(np.arange(-32, 32, dtype=np.int8).reshape(8, 8))
     first, second = (g.op("DequantizeLinear", weight, g.floats(scale)) for scale in (0.01, 0.02))
-    on_cpu = g.op("Softsign", g.op("MatMul", g.input("x", [3, 8]), first))
+    on_cpu = g.op("Celu", g.op("MatMul", g.input("x", [3, 8]), first))
     g.output(g.op("MatMul", on_cpu, second))
     checked = Checked(xnnpack, g.model(), allow_cpu=True)
     assert checked.placement.partitions == (("DequantizeLinear", "MatMul"),) * 2

@@ -258,27 +258,24 @@ void ImportMultiHeadAttention(Builder& b) {
 }
 
 constexpr Importer kImporters[] = {
-    {"Attention",
-     OpKind::kSoftmax,
-     ImportAttention,
-     {OpKind::kTanh, OpKind::kAnd, OpKind::kReduceMax, OpKind::kMatMul, OpKind::kAttention,
-      OpKind::kMul, OpKind::kAdd, OpKind::kDiv, OpKind::kSqrt, OpKind::kConcat, OpKind::kRange,
-      OpKind::kGreaterOrEqual, OpKind::kGreater, OpKind::kWhere, OpKind::kSlice, OpKind::kPad,
-      OpKind::kPadOrCrop, OpKind::kSub, OpKind::kEqual}},
-    {"com.microsoft:Attention",
-     OpKind::kSoftmax,
-     ImportProjectingAttention,
-     {OpKind::kSplit, OpKind::kMatMul, OpKind::kAttention, OpKind::kMul, OpKind::kAdd, OpKind::kDiv,
-      OpKind::kSqrt, OpKind::kConcat, OpKind::kRange, OpKind::kGreaterOrEqual, OpKind::kGreater,
-      OpKind::kWhere, OpKind::kSlice, OpKind::kPad, OpKind::kPadOrCrop, OpKind::kSub,
-      OpKind::kEqual, OpKind::kAnd}},
-    {"com.microsoft:MultiHeadAttention",
-     OpKind::kSoftmax,
-     ImportMultiHeadAttention,
-     {OpKind::kMatMul, OpKind::kAttention, OpKind::kMul, OpKind::kAdd, OpKind::kDiv, OpKind::kSqrt,
-      OpKind::kConcat, OpKind::kRange, OpKind::kGreaterOrEqual, OpKind::kGreater, OpKind::kWhere,
-      OpKind::kSlice, OpKind::kPad, OpKind::kPadOrCrop, OpKind::kSub, OpKind::kEqual,
-      OpKind::kAnd}},
+    Importer("Attention", OpKind::kSoftmax, ImportAttention,
+             {OpKind::kTanh, OpKind::kAnd, OpKind::kReduceMax, OpKind::kMatMul, OpKind::kAttention,
+              OpKind::kMul, OpKind::kAdd, OpKind::kDiv, OpKind::kSqrt, OpKind::kConcat,
+              OpKind::kRange, OpKind::kGreaterOrEqual, OpKind::kGreater, OpKind::kWhere,
+              OpKind::kSlice, OpKind::kPad, OpKind::kPadOrCrop, OpKind::kSub, OpKind::kEqual})
+        .For(kAllFloats),
+    Importer("com.microsoft:Attention", OpKind::kSoftmax, ImportProjectingAttention,
+             {OpKind::kSplit, OpKind::kMatMul, OpKind::kAttention, OpKind::kMul, OpKind::kAdd,
+              OpKind::kDiv, OpKind::kSqrt, OpKind::kConcat, OpKind::kRange, OpKind::kGreaterOrEqual,
+              OpKind::kGreater, OpKind::kWhere, OpKind::kSlice, OpKind::kPad, OpKind::kPadOrCrop,
+              OpKind::kSub, OpKind::kEqual, OpKind::kAnd})
+        .For(kAllFloats),
+    Importer("com.microsoft:MultiHeadAttention", OpKind::kSoftmax, ImportMultiHeadAttention,
+             {OpKind::kMatMul, OpKind::kAttention, OpKind::kMul, OpKind::kAdd, OpKind::kDiv,
+              OpKind::kSqrt, OpKind::kConcat, OpKind::kRange, OpKind::kGreaterOrEqual,
+              OpKind::kGreater, OpKind::kWhere, OpKind::kSlice, OpKind::kPad, OpKind::kPadOrCrop,
+              OpKind::kSub, OpKind::kEqual, OpKind::kAnd})
+        .For(kAllFloats),
 };
 const ImporterRegistration kRegistration(kImporters);
 

@@ -221,8 +221,10 @@ constexpr Importer kImporters[] = {
      OpKind::kHardSwish,
      ImportDirectly,
      {OpKind::kMul, OpKind::kAdd, OpKind::kClip, OpKind::kCast}},
-    {"IsInf", OpKind::kEqual, ImportIsInf, OpKind::kOr},
-    {"IsNaN", OpKind::kEqual, ImportIsNaN, OpKind::kNot},
+    Importer("IsInf", OpKind::kEqual, ImportIsInf, OpKind::kOr)
+        .For({kAllFloats, DataType::kDouble}),
+    Importer("IsNaN", OpKind::kEqual, ImportIsNaN, OpKind::kNot)
+        .For({kAllFloats, DataType::kDouble}),
     {"LeakyRelu",
      OpKind::kLeakyRelu,
      ImportLeakyRelu,
@@ -263,7 +265,7 @@ constexpr Importer kImporters[] = {
     {"Tan", OpKind::kTan, ImportDirectly},
     {"Tanh", OpKind::kTanh, ImportDirectly, OpKind::kGeluTanh},
     {"Where", OpKind::kWhere, ImportDirectly},
-    {"Xor", OpKind::kEqual, ImportXor, OpKind::kNot},
+    Importer("Xor", OpKind::kEqual, ImportXor, OpKind::kNot).For(DataType::kBool),
     {"com.microsoft:BiasGelu",
      OpKind::kGelu,
      ImportBiasedGelu<OpKind::kGelu>,

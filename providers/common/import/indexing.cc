@@ -32,7 +32,7 @@ template <OpKind kKind>
 void ImportScatter(Builder& b) {
   const Merging form{ReadMerge(b.node()), b.node().Int("axis", 0)};
   const bool computes = form.merge != Merge::kReplace;
-  if (computes && !TypeSet{kFloats, kIndices, DataType::kBfloat16}.Has(b.InputType(0))) {
+  if (computes && !TypeSet{kAllFloats, kIndices}.Has(b.InputType(0))) {
     Refuse(Cause::kType, "a reduction is not supported for ", Name(b.InputType(0)));
   }
   const auto operand = [&](size_t i) { return computes ? b.Widened(b.Input(i)) : b.Input(i); };

@@ -141,7 +141,7 @@ std::vector<ImportedOperator> ImportedOperators() {
     const bool by_output =
         op_type == "Where" || op_type == "ConstantOfShape" || op_type == "OneHot";
     for (const TypeInfo& info : kTypeTable) {
-      if (kImportedTypes.Has(info.type) && KeepsType(op_type, by_output, 0, info.type)) {
+      if (importer.types.Has(info.type) && KeepsType(op_type, by_output, 0, info.type)) {
         entry.types = {entry.types, info.type};
       }
     }

@@ -5,6 +5,8 @@
 
 namespace epforge {
 
+inline constexpr TypeSet kAllFloats{kFloats, DataType::kBfloat16};
+
 struct Importer {
   using Import = void(Builder&);
 
@@ -21,6 +23,13 @@ struct Importer {
     }
   }
 
+  // For an operator that takes fewer types than its main kind does.
+  constexpr Importer For(TypeSet own) const {
+    Importer limited = *this;
+    limited.types = own;
+    return limited;
+  }
+
   // The operator's. In another domain than ONNX's own, it is `domain:Operator`.
   const char* name;
   // The kind that does the operator's main work, and so decides its types.
@@ -28,6 +37,8 @@ struct Importer {
   KindSet kinds;
   // Null in a build that leaves the operator out.
   Import* import;
+  // Those that the page of operators may show.
+  TypeSet types = kImportedTypes;
 };
 
 // Each operator family's file holds one of these. Its array is constexpr, or else a reduced build

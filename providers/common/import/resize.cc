@@ -23,7 +23,7 @@ bool HasWholeScales(const Graph& graph, ValueId scales) {
 Interpolation ReadInterpolation(const Builder& b, const char* otherwise) {
   const std::string mode = b.node().String("mode", otherwise);
   if (mode == "nearest") return Interpolation::kNearest;
-  if (!TypeSet{kFloats, DataType::kBfloat16}.Has(b.InputType(0))) {
+  if (!kAllFloats.Has(b.InputType(0))) {
     Refuse(Cause::kType, mode, " needs float, float16 or bfloat16");
   }
   if (mode == "linear" || mode == "bilinear") return Interpolation::kLinear;
@@ -91,7 +91,7 @@ void ImportGridSample(Builder& b) {
 }
 
 constexpr Importer kImporters[] = {
-    {"GridSample", OpKind::kFloor, ImportGridSample, OpKind::kGridSample},
+    Importer("GridSample", OpKind::kFloor, ImportGridSample, OpKind::kGridSample).For(kAllFloats),
     {"Resize",
      OpKind::kGather,
      ImportResize,

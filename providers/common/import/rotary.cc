@@ -67,15 +67,14 @@ void ImportOrtRotaryEmbedding(Builder& b) {
 }
 
 constexpr Importer kImporters[] = {
-    {"RotaryEmbedding",
-     OpKind::kMul,
-     ImportRotaryEmbedding,
-     {OpKind::kAdd, OpKind::kSub, OpKind::kDiv, OpKind::kConcat, OpKind::kSlice, OpKind::kGather}},
-    {"com.microsoft:RotaryEmbedding",
-     OpKind::kMul,
-     ImportOrtRotaryEmbedding,
-     {OpKind::kRange, OpKind::kAdd, OpKind::kSub, OpKind::kDiv, OpKind::kConcat, OpKind::kSlice,
-      OpKind::kGather}},
+    Importer("RotaryEmbedding", OpKind::kMul, ImportRotaryEmbedding,
+             {OpKind::kAdd, OpKind::kSub, OpKind::kDiv, OpKind::kConcat, OpKind::kSlice,
+              OpKind::kGather})
+        .For(kAllFloats),
+    Importer("com.microsoft:RotaryEmbedding", OpKind::kMul, ImportOrtRotaryEmbedding,
+             {OpKind::kRange, OpKind::kAdd, OpKind::kSub, OpKind::kDiv, OpKind::kConcat,
+              OpKind::kSlice, OpKind::kGather})
+        .For(kAllFloats),
 };
 const ImporterRegistration kRegistration(kImporters);
 

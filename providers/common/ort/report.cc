@@ -68,13 +68,11 @@ bool Supports(OpKind kind, DataType type, const KindSet& kinds) {
     }
     return true;
   };
-  if (kind == OpKind::kMatMulInteger) {
+  if (kind == OpKind::kMatMulInteger || kind == OpKind::kUnfold) {
     return kBytes.Has(type) && !SupportedTypes(OpKind::kByteMatMul).IsEmpty();
   }
   for (const Parts& row : parts::kTable) {
-    if (row.whole != kind) continue;
-    const bool is_stored = kind != OpKind::kDequantize || kIntegers.Has(type);
-    return is_stored && has_all(row.values, type) && has_all(row.reals, DataType::kFloat);
+    if (row.whole == kind) return has_all(row.values, type) && has_all(row.reals, DataType::kFloat);
   }
   return definition.decompose && type == DataType::kFloat && has_all(kinds, type);
 }

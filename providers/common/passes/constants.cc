@@ -29,7 +29,9 @@ void ConstantFolder::Fold(Graph& graph, KindSet spared) {
   for (Op& op : graph.ops) {
     bool is_known = !op.on_host && !op.quantized && op.OutputCount() == 1 && !leaves[op.output] &&
                     !spared.Has(op.kind) && Define(op.kind).evaluate;
-    ForEachOperand(op, [&](ValueId id) { is_known = is_known && graph.ContentOf(id); });
+    ForEachOperand(op, [&](ValueId id) {
+      is_known = is_known && (graph.values[id].host || graph.ContentOf(id));
+    });
     if (!is_known || !Replace(graph, op)) continue;
     graph.values[op.output].has_several_readers |= readers[op.output] > 1;
     // In a chain, each result goes as soon as the next is there.

@@ -22,7 +22,7 @@ GRAPHS = "graphs"
 
 _CASES = 200
 _BATCHES = (2, 1, 3, 2)
-#: Operators that providers seldom have. A Softsign puts the CPU between partitions.
+#: No provider has Softsign, so it puts the CPU between partitions.
 _RARE = ("Atan", "Softsign", "Softsign")
 _COMMON = ("Relu", "Tanh", "Sigmoid", "Neg", "Abs", "Identity", "Dropout", "Sin")
 

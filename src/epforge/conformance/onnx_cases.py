@@ -31,7 +31,7 @@ _FOUR_DIGITS = 5e-5
 _MISTAKEN = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 #: The operators' rules know none of these forms, so only the published outputs judge them.
 _WITHOUT_RULE = re.compile(
-    "batchwise|blocked|exclude_outside|gemm_high_rank|padded_kv|training_mode"
+    "batchwise|blocked|gemm_high_rank|padded_kv|scatter.*_mean|training_mode"
 )
 
 

@@ -5,6 +5,7 @@ They are large, as a provider may compute small products in another way.
 
 import random
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from epforge.conformance.hard_cases import make_case
 from epforge.conformance.random_cases import opsets_of
 
 #: The shapes of the two operands, the axis of each that is summed over, and the attributes.
-_FORMS: dict[str, tuple[list[int], list[int], tuple[int, int], dict[str, int]]] = {
+_FORMS: dict[str, tuple[list[int], list[int], tuple[int, int], dict[str, Any]]] = {
     "Conv": ([1, 24, 18, 18], [96, 24, 3, 3], (1, 1), {}),
     "ConvTranspose": ([1, 160, 13, 13], [160, 160, 1, 1], (1, 0), {}),
     "Gemm": ([160, 160], [160, 160], (1, 1), {"transB": 1}),

@@ -19,11 +19,6 @@ with_and_without_capture = pytest.mark.parametrize(
 )
 
 
-def lacks_negative_steps(plugin):
-    """Such a chip leaves a Slice to the CPU unless its steps are known to be positive."""
-    return plugin.chip.startswith("Ascend310")
-
-
 def on_device(shape, dtype="float32", device=0):
     create = onnxruntime.OrtValue.ortvalue_from_shape_and_type
     return create(list(shape), np.dtype(dtype).type, "npu", device, HUAWEI)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.native
 #: A 310P has other kernels, types or precision for these.
 CHIP_DEPENDENT = [
     "ArgMin", "AveragePool", "Conv", "ConvTranspose", "Div", "Gemm", "GlobalAveragePool",
-    "GlobalMaxPool", "MatMul", "MaxPool", "Min", "Slice",
+    "GlobalMaxPool", "MatMul", "MatMulInteger", "MaxPool", "Min", "Slice",
 ]  # fmt: skip
 
 
@@ -35,4 +35,4 @@ def test_every_operator_can_be_captured(cann):
     cases = itertools.chain(*samples, itertools.islice(graph_cases(), 40))
     tally = run_cases(cann, cases, CAPTURE)
     assert tally.failures == {}
-    assert len(+tally.accepted) >= 70
+    assert len(+tally.accepted) >= 135

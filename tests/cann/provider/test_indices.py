@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import lacks_negative_steps, with_and_without_capture
+from cann.provider.support import with_and_without_capture
 from support.checks import Checked, error_of
 from support.models import floats, ints, parse
 
@@ -95,7 +95,7 @@ def test_an_index_into_a_shape(cann):
 def test_bounds_of_a_slice_are_clamped(cann):
     model = parse("""(float[6, 2] x, int64[1] start, int64[1] end, int64[1] step) => (y)
     <int64[1] axis = {0}> { y = Slice(x, start, end, axis, step) }""")
-    checked = Checked(cann, model, allow_cpu=lacks_negative_steps(cann))
+    checked = Checked(cann, model)
     for start, end, step in [
         (INT64.min, INT64.max, 1),
         (INT64.max, INT64.min, -1),

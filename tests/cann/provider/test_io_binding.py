@@ -104,7 +104,7 @@ def test_inputs_on_the_host_and_on_the_device_mix(cann):
 
 
 def test_a_tensor_on_the_device_feeds_a_node_on_the_cpu(cann):
-    model = parse("(float[4] x) => (y) { a = Softsign(x) b = Add(a, x) y = Softsign(b) }")
+    model = parse("(float[4] x) => (y) { a = Celu(x) b = Add(a, x) y = Celu(b) }")
     checked = Checked(cann, model, allow_cpu=True)
     assert checked.placement.provider_nodes == ("Add",)
     y = on_device((4,))

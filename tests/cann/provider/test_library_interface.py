@@ -5,6 +5,7 @@ import json
 import subprocess
 
 import onnx.defs
+import onnxruntime
 import pytest
 
 import epforge
@@ -70,10 +71,14 @@ def test_the_build_info_identifies_the_build(build_dir, built, build_info):
     assert (build_info["sdk"]["version"] or None) == sdk["version"]
 
 
-def test_the_build_info_lists_at_least_70_operators(build_info):
+def test_the_build_info_lists_at_least_135_operators(build_info):
     operators = build_info["operators"]
-    assert len(operators) >= 70
-    assert all(onnx.defs.has(name) and types for name, types in operators.items())
+    assert len(operators) >= 135
+    schemas = onnxruntime.capi.onnxruntime_pybind11_state.get_all_operator_schema()
+    known = {f"{each.domain}:{each.name}".lstrip(":") for each in schemas}
+    assert all(
+        (onnx.defs.has(name) or name in known) and types for name, types in operators.items()
+    )
     assert len(BUILT_IN) == 31
     for name in BUILT_IN:
         assert {"float", "float16"} <= set(operators[name]), name

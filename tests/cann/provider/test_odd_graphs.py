@@ -1,6 +1,6 @@
 """Graphs that are legal but unusual, each against ORT's CPU provider.
 
-Softsign stands for any operator that the provider lacks.
+Celu stands for any operator that the provider lacks.
 """
 
 import numpy as np
@@ -37,13 +37,13 @@ GRAPHS = {
     "a node is dead": ("=> (y) { a = Exp(x) dead = Neg(a) y = Abs(x) }", "Neg"),
     "parts of a split are dead": ("=> (b) { a, b = Split<axis = 1>(x) }", ""),
     "a constant feeds the CPU": (
-        "=> (y) <float[4] c = {1, 2, 3, 4}> { a = Neg(c) b = Softsign(a) y = Add(x, b) }",
-        "Softsign",
+        "=> (y) <float[4] c = {1, 2, 3, 4}> { a = Neg(c) b = Celu(a) y = Add(x, b) }",
+        "Celu",
     ),
     "a shape crosses the CPU": (
         """=> (y) <int64[1] k = {-1}> {
-            s = Shape(x)  a = Softsign(x)  flat = Reshape(a, k)  y = Reshape(flat, s) }""",
-        "Softsign",
+            s = Shape(x)  a = Celu(x)  flat = Reshape(a, k)  y = Reshape(flat, s) }""",
+        "Celu",
     ),
     "a shape is computed on the CPU": (
         """=> (y) <int64[2] k = {3, 3}, int64[2] one = {1, 1}> {
@@ -57,9 +57,9 @@ GRAPHS = {
         "",
     ),
     "arithmetic that no kernel has follows the CPU": (
-        """=> (y) { s = Shape(x)  short = Cast<to = 5>(s)  a = Softsign(x)  t = Shape(a)
+        """=> (y) { s = Shape(x)  short = Cast<to = 5>(s)  a = Celu(x)  t = Shape(a)
             other = Cast<to = 5>(t)  less = GreaterOrEqual(short, other)  y = Not(less) }""",
-        "Softsign",
+        "Celu",
     ),
     "a shape is both data and a parameter": (
         """=> (y, s) { s = Shape(x)  f = Cast<to = 1>(s)  total = ReduceSum(f)
@@ -179,9 +179,7 @@ def test_a_local_function_runs_on_the_device(cann, tmp_path, optimize):
     assert open_with_report(cann, model, tmp_path)[1]["refusals"] == []
 
 
-@pytest.mark.parametrize(
-    "rest", ["y = Identity(a)", "y = Softsign(a)", "b = Softsign(a) y = Neg(b)"]
-)
+@pytest.mark.parametrize("rest", ["y = Identity(a)", "y = Celu(a)", "b = Celu(a) y = Neg(b)"])
 def test_refusals_outlast_the_inlining_of_a_function(cann, tmp_path, rest):
     """ORT offers the graph again once it has spelled out CastLike, which it has no kernel for."""
     model = on_rows(f"=> (y) {{ a = CastLike(x, x) {rest} }}")

@@ -1,6 +1,6 @@
 """Which nodes the provider takes, how they are grouped, and what it says about the rest.
 
-Softsign stands for any operator that the provider lacks.
+Celu stands for any operator that the provider lacks.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.native
 
 SANDWICH = """(float[n, 4] x) => (float[n, 4] y) {
     a = Relu(x)
-    b = Softsign(a)
+    b = Celu(a)
     y = Neg(b)
 }"""
 
@@ -30,13 +30,13 @@ def grouping(checked):
 def test_device_to_cpu_to_device(cann, options):
     checked = Checked(cann, parse(SANDWICH), options=options, allow_cpu=True)
     assert grouping(checked) == [["Neg"], ["Relu"]]
-    assert checked.placement.cpu_nodes == ("Softsign",)
+    assert checked.placement.cpu_nodes == ("Celu",)
     for seed, rows in enumerate([3, 3, 3, 1, 0, 3]):
         checked.run(x=floats(rows, 4, seed=seed))
 
 
 def test_a_node_on_the_cpu_is_an_error_when_fallback_is_off(cann):
-    with pytest.raises(PlacementError, match=r"1 of 3 nodes fell back to the CPU \(Softsign\)"):
+    with pytest.raises(PlacementError, match=r"1 of 3 nodes fell back to the CPU \(Celu\)"):
         cann.open(parse(SANDWICH))
 
 
@@ -62,12 +62,12 @@ def test_a_diamond_with_one_side_on_the_cpu_is_cut_once(cann):
     model = parse("""(float[2, 4] x) => (float[2, 4] y) {
         top = Tanh(x)
         left = Relu(top)
-        right = Softsign(top)
+        right = Celu(top)
         y = Mul(left, right)
     }""")
     checked = Checked(cann, model, allow_cpu=True)
     assert len(checked.placement.partitions) == 2
-    assert checked.placement.cpu_nodes == ("Softsign",)
+    assert checked.placement.cpu_nodes == ("Celu",)
     checked.run(x=floats(2, 4))
 
 
@@ -76,13 +76,13 @@ def test_crossing_chains_make_no_cycle_of_partitions(cann):
     model = parse("""(float[4] x, float[4] z) => (float[4] c, float[4] d) {
         a = Relu(x)
         b = Tanh(z)
-        from_a = Softsign(a)
-        from_b = Softsign(b)
+        from_a = Celu(a)
+        from_b = Celu(b)
         c = Add(b, from_a)
         d = Sub(a, from_b)
     }""")
     checked = Checked(cann, model, allow_cpu=True)
-    assert checked.placement.cpu_nodes == ("Softsign", "Softsign")
+    assert checked.placement.cpu_nodes == ("Celu", "Celu")
     checked.run(x=floats(4), z=floats(4, seed=1))
 
 
@@ -105,9 +105,9 @@ def test_outputs_that_are_inputs_intermediates_views_or_weights(cann):
 def test_a_weight_that_the_cpu_and_two_partitions_read(cann):
     model = parse("""(float[3] x) => (float[3] y, float[3] z) <float[3] w = {0.5, -1.0, 2.0}> {
         a = Add(x, w)
-        b = Softsign(a)
+        b = Celu(a)
         y = Mul(b, w)
-        z = Softsign(w)
+        z = Celu(w)
     }""")
     checked = Checked(cann, model, allow_cpu=True)
     assert grouping(checked) == [["Add"], ["Mul"]]
@@ -131,7 +131,7 @@ def test_branches_of_if_read_outer_values(cann, optimize):
         picked = If(choice) <
             then_branch = yes () => (float[n, 3] sum) { sum = Add(outer, w) },
             else_branch = no () => (float[n, 3] product) {
-                turned = Softsign(outer)
+                turned = Celu(outer)
                 product = Mul(turned, x)
             }
         >
@@ -139,7 +139,7 @@ def test_branches_of_if_read_outer_values(cann, optimize):
     }""")
     checked = Checked(cann, model, optimize=optimize, allow_cpu=True)
     assert {"Tanh", "Sub"} <= set(checked.placement.provider_nodes)
-    assert set(checked.placement.cpu_nodes) <= {"If", "Softsign"}
+    assert set(checked.placement.cpu_nodes) <= {"If", "Celu"}
     for seed, (rows, choice) in enumerate([(2, True), (2, False), (5, False), (5, True)]):
         checked.run(x=floats(rows, 3, seed=seed), choice=np.array(choice))
 
@@ -171,8 +171,8 @@ def test_the_body_of_a_loop_reads_outer_values(cann, options, trips):
 def test_the_report_lists_partitions_and_refusals(cann, tmp_path):
     _, report = open_with_report(cann, parse(SANDWICH), tmp_path)
     [refusal] = report.pop("refusals")
-    assert "Softsign" in refusal.pop("reason")
-    assert refusal == {"name": "b_node", "op_type": "Softsign", "domain": "", "code": "operator"}
+    assert "Celu" in refusal.pop("reason")
+    assert refusal == {"name": "b_node", "op_type": "Celu", "domain": "", "code": "operator"}
     assert report == {
         "schema": 1,
         "provider": cann.provider_name,
@@ -187,7 +187,7 @@ def test_the_report_covers_subgraphs(cann, tmp_path):
     model = parse("""(float[3] x, bool choice) => (float[3] y) {
         picked = If(choice) <
             then_branch = yes () => (float[3] a) { a = Relu(x) },
-            else_branch = no () => (float[3] b) { b = Softsign(x) }
+            else_branch = no () => (float[3] b) { b = Celu(x) }
         >
         y = Neg(picked)
     }""")
@@ -204,10 +204,10 @@ def test_the_report_covers_subgraphs(cann, tmp_path):
         ("(string[2] x) => (y) { y = Identity(x) }", "string"),
         ("(float[1, 1, 1, 1, 1, 1, 1, 1, 2] x) => (y) { y = Softmax(x) }", "9 axes"),
         (
-            """(float[1, 1, 4, 4] x) => (y) <float[4] scales = {1.0, 1.0, 2.0, 2.0}> {
-                y = Resize<mode = "cubic">(x, , scales)
+            """(float[4] x) => (y) <float[2] roi = {0.0, 1.0}, float[1] scales = {2.0}> {
+                y = Resize<coordinate_transformation_mode = "tf_crop_and_resize">(x, roi, scales)
             }""",
-            "cubic",
+            "tf_crop_and_resize",
         ),
         ("(float[1, 1, 4] x) => (y, at) { y, at = MaxPool<kernel_shape = [2]>(x) }", "output"),
     ],
@@ -222,11 +222,11 @@ def test_a_refusal_names_its_cause(cann, tmp_path, text, cause):
 
 
 def test_an_operator_of_another_domain_is_not_taken_for_its_namesake(cann, tmp_path):
-    model = parse("(float[3] x) => (float[3] y) { y = com.microsoft.Gelu(x) }", opset=20)
+    model = parse("(float[3, 3] x) => (float[3, 3] y) { y = com.microsoft.Trilu(x) }", opset=20)
     model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     checked, report = open_with_report(cann, model, tmp_path)
-    assert [(r["op_type"], r["domain"]) for r in report["refusals"]] == [("Gelu", "com.microsoft")]
-    checked.run(x=floats(3))
+    assert [(r["op_type"], r["domain"]) for r in report["refusals"]] == [("Trilu", "com.microsoft")]
+    checked.run(x=floats(3, 3))
 
 
 def test_a_report_replaces_a_longer_one(cann, tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cann.provider.support import counting, lacks_negative_steps, with_and_without_capture
+from cann.provider.support import counting, with_and_without_capture
 from support.checks import Checked, check_network, error_of
 from support.models import dense_layer, floats, ints, parse
 
@@ -45,8 +45,7 @@ def test_equal_shapes_with_different_values(cann, options, name):
         b = {node}
         y = Neg(b)
     }}""")
-    allow_cpu = name == "Slice step" and lacks_negative_steps(cann)
-    checked = Checked(cann, model, options=options, allow_cpu=allow_cpu)
+    checked = Checked(cann, model, options=options)
     for seed, value in enumerate(values * 3):
         checked.run(x=floats(1, 2, 3, 4, seed=seed), p=value)
 

@@ -15,7 +15,7 @@ CONSTANTS = """<int64[1] first = {0}, int64[1] all = {-1}, int64[2] three = {3, 
 #: Each makes `@`, from matrices `{a}` and `{b}` and a pair of small positive extents `{s}`.
 MATRIX_STEPS = [
     "@ = Neg({a})",
-    "@ = Softsign({a})",  # On the CPU.
+    "@ = Celu({a})",  # On the CPU.
     "@ = Identity({a})",
     "@ = Transpose({a})",
     "@t = Tanh({a})  @ = Sub({a}, @t)",

@@ -43,9 +43,9 @@ def test_a_network_allocates_nothing_and_synchronises_once(cann, emulator, optio
 def test_each_partition_synchronises_once(cann, emulator):
     model = parse("""(float[2, 4] x) => (y) {
         a = Relu(x)
-        b = Softsign(a)
+        b = Celu(a)
         c = Neg(b)
-        d = Softsign(c)
+        d = Celu(c)
         y = Tanh(d)
     }""")
     session = cann.open(model, allow_cpu=True)

@@ -37,6 +37,8 @@ def test_what_is_accepted_is_right(request, built, cuda, group):
         ("Gemm", {"EPILOGUES": 0}),
         ("Gemm", {"cublasLtMatmulAlgoGetHeuristic": CUBLAS_NOT_SUPPORTED}),
         ("MatMul", {"cublasLtMatmulAlgoGetHeuristic": CUBLAS_NOT_SUPPORTED}),
+        ("MatMulInteger", {"cublasLtMatmulAlgoGetHeuristic": CUBLAS_NOT_SUPPORTED}),
+        ("Attention", {"cublasLtMatmulAlgoGetHeuristic": CUBLAS_NOT_SUPPORTED}),
     ],
 )
 def test_our_kernels_do_what_the_libraries_turn_down(cuda, double, group, lack):

@@ -65,7 +65,7 @@ def _warnings(config: Config) -> list[str]:
     ]
     if not config.keeps_all and not known:
         warnings.append(
-            f"It lists no operator of {DEFAULT_DOMAIN} or com.microsoft, so the build will run no node."
+            f"It lists no operator of {DEFAULT_DOMAIN} or of ORT, so the build will run no node."
         )
     return warnings
 

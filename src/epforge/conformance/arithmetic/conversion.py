@@ -9,6 +9,7 @@ from onnx import helper
 from epforge.base.arrays import Array
 from epforge.conformance.arithmetic.registry import LARGEST, Operation, bounds, finite_part
 from epforge.conformance.bounds import Bounds
+from epforge.conformance.operators.registry import ORT
 from epforge.conformance.reference import evaluate
 from epforge.models.builder import GraphBuilder
 
@@ -70,6 +71,24 @@ def quantize_dynamically(op: Operation, x: Array) -> list[Bounds]:
     undefined = np.asarray(not 0 < high - low < LARGEST)
     zero = _quantized(-low / scale, Bounds.exactly(np.uint8(0)), undefined)
     return [_quantized(x / scale, zero, undefined), op.near(scale).open(undefined), zero]
+
+
+@bounds(ORT + "DynamicQuantizeMatMul")
+def multiply_dynamically(
+    op: Operation, x: Array, stored: Array, scale: Array, zero: Array, bias: Array | None = None
+) -> Bounds:
+    steps, _, middle = quantize_dynamically(op, x)
+    span = x.max(initial=0) - x.min(initial=0)
+    low, high = (
+        a.astype(float) - b for a, b in ((steps.low, middle.high), (steps.high, middle.low))
+    )
+    weights = (stored.astype(float) - zero) * scale * span / 255
+    offset = np.zeros(()) if bias is None else bias
+    doubt = ((high - low) / 2 + op.tolerance * abs(high)) @ abs(weights)
+    result = Bounds.around(
+        (low + high) / 2 @ weights + offset, doubt + op.tolerance * abs(offset) + 1e-30
+    )
+    return result.open(not 0 < span < LARGEST / 4 / len(stored))
 
 
 def _spread(x: Array, axes: list[int], radius: int) -> Array:

@@ -33,7 +33,7 @@ _SMOOTH = (
 #: Their softmax, their gates or their grids turn large operands into steps.
 _STEEP = (
     "Attention", "GRU", "GridSample", "LSTM", "RNN", ORT + "Attention",
-    ORT + "DynamicQuantizeMatMul", ORT + "MultiHeadAttention",
+    ORT + "MultiHeadAttention",
 )  # fmt: skip
 
 

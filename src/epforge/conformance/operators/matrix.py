@@ -47,6 +47,7 @@ def gemm(d: Draw) -> Node:
 _EQUATIONS = (
     "ij,jk->ik", "bij,bjk->bik", "bhqd,bhkd->bhqk", "bqc,bchw->bqhw", "ij,kj", "i,i", "i,j->ji",
     "ijk->kij", "ijk->j", "ij->", "ii->i", "ii", "bii,bij->bj", "ij,ij->ij", "ij,jk,kl->il",
+    "bi,ij,bj->b", "i,j,k->kij", "ij,j,jk", "ij,ij,ij->j", "ai,bi,ci->abc", "i,ij,j",
     "ijk,jl->il", "..ij,..jk->..ik", ".ij,.jk", "b.i,i->.b", " Ab , bC -> CA ",
 )  # fmt: skip
 

@@ -109,8 +109,8 @@ def dynamic_matmul(d: Draw) -> Node:
 @generates(ORT + "MatMulIntegerToFloat", types=BYTES, cases=20)
 def matmul_to_float(d: Draw) -> Node:
     left, right = _factors(d)
-    pairs = zip(_activations(d, left), _weights(d, right, 1), strict=True)
-    return Node(*(operand for pair in pairs for operand in pair), _real_bias(d, right[1]))
+    a, b = _activations(d, left), _weights(d, right, 1)
+    return Node(a[0], b[0], a[1], b[1], a[2], b[2], _real_bias(d, right[1]))
 
 
 @generates(ORT + "QLinearAdd", ORT + "QLinearMul", types=BYTES, cases=16, steps=1)
