@@ -1,4 +1,4 @@
-"""Recurrent layers over long sequences, and with values that ORT's CPU provider loses."""
+"""Recurrent layers and STFT, where the conformance suite does not reach."""
 
 import numpy as np
 import pytest
@@ -40,3 +40,13 @@ def test_nan_reaches_the_later_steps_of_its_own_sequence(plugin, operator, clip)
     expected = np.zeros(y.shape, bool)
     expected[2:, 0, 1] = expected[:3, 1, 1] = True
     np.testing.assert_array_equal(np.isnan(y), expected)
+
+
+def test_every_bin_of_a_nearly_constant_signal_has_a_phase(plugin):
+    """A vocoder divides one part by the other, so both must not cancel to zero."""
+    g = GraphBuilder("phase", opset=17)
+    window = g.floats(np.hanning(21)[:-1])
+    g.output(g.op("STFT", g.input("x", [1, 30_000, 1]), g.ints(5), window))
+    x = 0.02 + 1e-8 * floats(1, 30_000, 1)
+    [spectra] = plugin.open(g.model()).run({"x": x})
+    assert np.all(np.any(spectra != 0, axis=-1))

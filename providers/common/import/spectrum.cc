@@ -25,11 +25,14 @@ int64_t FrameLength(const Builder& b) {
   return *length;
 }
 
-// A row for each of the `parts` of each sample, and a column for each part of each bin.
-HostTensor FourierMatrix(int64_t length, int64_t parts, int64_t bins) {
+// A row for each of the `parts` of each sample, and a column for each part of each bin. With
+// `remainder`, it holds what float has rounded away.
+HostTensor FourierMatrix(int64_t length, int64_t parts, int64_t bins, bool remainder) {
+  const auto stored = [&](double x) -> float { return remainder ? x - static_cast<float>(x) : x; };
   std::vector<std::pair<float, float>> turns;
   for (int64_t i = 0; i < length; ++i) {
-    turns.emplace_back(std::cos(2 * M_PI * i / length), std::sin(2 * M_PI * i / length));
+    const double angle = 2 * M_PI * i / length;
+    turns.emplace_back(stored(std::cos(angle)), stored(std::sin(angle)));
   }
   HostTensor matrix(DataType::kFloat, {length * parts, 2 * bins});
   auto* entry = static_cast<float*>(matrix.data());
@@ -69,8 +72,14 @@ void ImportStft(Builder& b) {
   const int64_t bins = b.node().Int("onesided", 1) ? length / 2 + 1 : length;
   const ValueId outer = b.ShapeOf(frames, {0, 2});
   const ValueId rows = b.Reshape(frames, List(b, {outer, b.Ints({length * parts})}));
-  const ValueId spectra =
-      b.Emit(OpKind::kMatMul, {rows, b.Constant(FourierMatrix(length, parts, bins))});
+  const auto product = [&](bool remainder) {
+    const ValueId matrix = b.Constant(FourierMatrix(length, parts, bins, remainder));
+    return b.Emit(OpKind::kMatMul, {rows, matrix});
+  };
+  // One product often cancels to exactly 0 in a quiet bin. Speech models divide a bin's two parts
+  // to find its phase, and would get NaN.
+  const ValueId rounded = product(false);
+  const ValueId spectra = b.Add(rounded, product(true));
   b.SetRounded(b.Reshape(spectra, List(b, {outer, b.Ints({bins, 2})})));
 }
 

@@ -63,8 +63,7 @@ def dequantize(op: Operation, x: Array, scale: Array, zero: Array | None = None)
     return op.near(steps * _along_axis(op, x, scale)).rounded(np.float32)
 
 
-@bounds("DynamicQuantizeLinear")
-def quantize_dynamically(op: Operation, x: Array) -> list[Bounds]:
+def _dynamic_bounds(op: Operation, x: Array) -> list[Bounds]:
     low, high = x.min(initial=0), x.max(initial=0)
     scale = np.asarray((high - low) / 255)
     # ONNX's formula then gives a zero point of NaN, for which there is no integer.
@@ -73,11 +72,14 @@ def quantize_dynamically(op: Operation, x: Array) -> list[Bounds]:
     return [_quantized(x / scale, zero, undefined), op.near(scale).open(undefined), zero]
 
 
+bounds("DynamicQuantizeLinear")(_dynamic_bounds)
+
+
 @bounds(ORT + "DynamicQuantizeMatMul")
 def multiply_dynamically(
     op: Operation, x: Array, stored: Array, scale: Array, zero: Array, bias: Array | None = None
 ) -> Bounds:
-    steps, _, middle = quantize_dynamically(op, x)
+    steps, _, middle = _dynamic_bounds(op, x)
     span = x.max(initial=0) - x.min(initial=0)
     low, high = (
         a.astype(float) - b for a, b in ((steps.low, middle.high), (steps.high, middle.low))
