@@ -78,7 +78,9 @@ def test_other_domains_and_the_parts_of_an_operator_are_kept(reduced, provider, 
     path = save(model, tmp_path)
     [refusal] = ask(reduced, provider, "explain", path)["refusals"]
     assert (refusal["op_type"], refusal["code"]) == ("Gelu", "left_out")
-    assert ask(reduced, provider, "smoke", "--model", path, "--allow-cpu")
+    smoke = ask(reduced, provider, "smoke", "--model", path, "--allow-fallback")["smoke"]
+    [result] = smoke["models"]
+    assert (result["passed"], result["provider_nodes"]) == (True, 2)
 
 
 def test_types_and_what_a_kept_operator_turns_into(reduced, provider, tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 from semantics.support import Node, counting, ints
+from support.models import floats, parse
 
 pytestmark = pytest.mark.native
 
@@ -105,3 +106,13 @@ def test_float16_is_rounded_only_at_the_end(plugin, name):
 )
 def test_a_corner_that_the_text_leaves_open_or_forbids(plugin, node):
     node.check(plugin)
+
+
+def test_einsum_does_not_copy_an_operand_that_it_broadcasts(plugin):
+    model = parse(
+        '(float[n, 1] x, float[1, j, k] w) => (y) { y = Einsum<equation = "bi,bjk->b">(x, w) }'
+    )
+    # A copy of w for each row of x would take 256 GB.
+    x, w = floats(2**16, 1), np.ones((1, 1024, 1024), np.float32)
+    [y] = plugin.open(model).run({"x": x, "w": w})
+    np.testing.assert_allclose(y, x[:, 0] * w.size, rtol=1e-6)

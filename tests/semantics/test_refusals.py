@@ -60,6 +60,23 @@ def test_what_ort_has_added_to_its_own_operators_is_not_ignored(plugin, tmp_path
     assert words in refusal["reason"]
 
 
+@pytest.mark.parametrize(
+    ("node", "code"),
+    [
+        ("com.microsoft.MultiHeadAttention<num_heads = 1>(x, x, x, , , , past, past)", "ambiguous"),
+        ("com.microsoft.RotaryEmbedding<num_heads = 1, rotary_embedding_dim = 2>(x, n, t, t)",
+         "ambiguous"),
+        ("Attention<q_num_heads = 1, kv_num_heads = 1>(any, any, any)", "shape"),
+    ],
+)  # fmt: skip
+def test_a_node_that_ort_may_read_in_another_way_is_left_to_it(plugin, tmp_path, node, code):
+    inputs = "float[1, 2, 4] x, float[1, 1, 3, 4] past, int64[1] n, float[9, 2] t, float[] any"
+    model = parse(f"({inputs}) => (float[] y) {{ y = {node} }}", opset=23)
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    [refusal] = refusals(plugin, model, tmp_path, {})
+    assert refusal["code"] == code
+
+
 def test_the_manual_lists_every_code():
     source = (PROJECT / "providers/common/graph/error.cc").read_text(encoding="utf-8")
     codes = re.findall(r'"(\w+)"', re.search(r"kCodes\[\] = \{(.*?)\}", source, re.S)[1])

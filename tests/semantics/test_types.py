@@ -41,6 +41,16 @@ def test_a_cast_of_the_model_rounds_to_even(plugin, name):
 
 
 @pytest.mark.parametrize("name", NARROW)
+def test_a_guard_sees_the_overflow_of_a_narrow_float(plugin, name):
+    text = "(float[n] x) => (y) { a = Cast<to = NARROW>(x)  b = Add(a, step)  y = IsInf(b) }"
+    limits = ml_dtypes.finfo(narrowed(np.zeros(1), name).dtype)
+    last_digit = float(limits.eps) * 2.0 ** (limits.maxexp - 1)
+    x = np.float32([1, float(limits.max) - last_digit, limits.max, -np.inf, np.nan])
+    session = opened(plugin, name, text, step=narrowed(np.array(0.75 * last_digit), name))
+    assert session.run({"x": x})[0].tolist() == [False, False, True, True, False]
+
+
+@pytest.mark.parametrize("name", NARROW)
 def test_a_network_of_narrow_floats_runs_whole(plugin, name):
     # The table is large enough to be converted by way of a table of its own.
     weights = {"table": floats(700, 96), "w": floats(96, 8) / 10, "bias": floats(8)}

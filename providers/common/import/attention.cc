@@ -157,9 +157,8 @@ void ImportAttention(Builder& b) {
   if (node.Int("softmax_precision", 1) == static_cast<int>(DataType::kDouble)) {
     Refuse(Cause::kAttribute, "a softmax_precision of double is not implemented");
   }
-  // ONNX allows these attributes only beside inputs of three axes.
-  const bool is_joined =
-      b.graph().RankOf(b.Input(0)).value_or(node.Find("q_num_heads") ? 3 : 4) == 3;
+  // Inputs of three axes need this attribute, and those of four may have it.
+  const bool is_joined = node.Find("q_num_heads") && RequireRank(b, 0, 3, 4) == 3;
   const auto input = [&](size_t index, const char* count) {
     return is_joined ? SplitHeads(b, b.Input(index), ReadCount(b, count)) : b.Input(index);
   };
@@ -195,6 +194,15 @@ ValueId WithinBounds(Builder& b, ValueId list, const Heads& heads) {
                                b.Emit(OpKind::kGreater, {Unsqueezed(b, ends, {1, 2, 3}), keys})});
 }
 
+// ORT's last query sees every key, also where there are more new keys than queries.
+ValueId SeenCausally(Builder& b, const Heads& heads) {
+  const ValueId count = Extent(b, heads.queries, 2);
+  const ValueId is_last = b.Emit(OpKind::kEqual, {Unsqueezed(b, Counting(b, count), {1}),
+                                                  b.WithScalar(OpKind::kSub, count, 1)});
+  const ValueId last = b.Where(is_last, Extent(b, heads.keys, 2), QueryPlaces(b, heads));
+  return AtLeast(b, last, KeyPlaces(b, heads));
+}
+
 // ORT's two operators, from the point where their heads are split.
 void AttendAsOrt(Builder& b, const Heads& heads, size_t mask, size_t addend) {
   const float penalty = b.node().Float("mask_filter_value", -10000);
@@ -208,9 +216,7 @@ void AttendAsOrt(Builder& b, const Heads& heads, size_t mask, size_t addend) {
                    penalty);
   }
   if (b.node().HasInput(addend)) bias.Add(b.Widened(b.Input(addend)));
-  const ValueId is_seen = b.node().Int("unidirectional", 0)
-                              ? AtLeast(b, QueryPlaces(b, heads), KeyPlaces(b, heads))
-                              : kNoValue;
+  const ValueId is_seen = b.node().Int("unidirectional", 0) ? SeenCausally(b, heads) : kNoValue;
   b.SetRounded(JoinHeads(b, Attend(b, heads, bias, /*cap=*/0, is_seen)));
 }
 
@@ -240,6 +246,10 @@ void ImportProjectingAttention(Builder& b) {
 void ImportMultiHeadAttention(Builder& b) {
   enum { kBias = 3, kMask, kAddend, kPast };
   if (!b.node().HasInput(2)) Refuse(Cause::kAttribute, "packed inputs are not implemented");
+  if (b.node().HasInput(kPast) && !(b.node().HasOutput(1) && b.node().HasOutput(2))) {
+    Refuse(Cause::kAmbiguous,
+           "ORT ignores a past unless the node has both outputs for the present");
+  }
   // Keys and values of four axes are an encoder's, which have had their bias.
   const bool is_split = RequireRank(b, 1, 3, 4) == 4;
   ValueId start = b.Ints({0});

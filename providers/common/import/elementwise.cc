@@ -139,13 +139,24 @@ void ImportIsNaN(Builder& b) {
   b.SetOutput(b.Emit(OpKind::kNot, {b.Emit(OpKind::kEqual, {b.Input(0), b.Input(0)})}));
 }
 
+// The least number that rounds to infinity in `type`.
+double OverflowOf(DataType type) {
+  return type == DataType::kFloat16    ? 0x1.ffep15
+         : type == DataType::kBfloat16 ? 0x1.ffp127
+                                       : INFINITY;
+}
+
 void ImportIsInf(Builder& b) {
-  // Nothing equals NaN.
-  const auto detects = [&](const char* attribute, Number infinity) {
-    return b.WithScalar(OpKind::kEqual, b.Input(0), b.node().Int(attribute, 1) ? infinity : NAN);
+  // A plan may keep a narrow value in float, where it has not overflowed yet.
+  const ValueId x = b.Widened(b.Input(0));
+  const double overflow = OverflowOf(b.InputType(0));
+  // No comparison with NaN holds.
+  const auto bound = [&](const char* attribute, double value) {
+    return b.Like(x, b.node().Int(attribute, 1) ? value : NAN);
   };
-  b.SetOutput(b.Emit(
-      OpKind::kOr, {detects("detect_negative", -INFINITY), detects("detect_positive", INFINITY)}));
+  const ValueId low = b.Emit(OpKind::kGreaterOrEqual, {bound("detect_negative", -overflow), x});
+  const ValueId high = b.Emit(OpKind::kGreaterOrEqual, {x, bound("detect_positive", overflow)});
+  b.SetOutput(b.Emit(OpKind::kOr, {low, high}));
 }
 
 void ImportXor(Builder& b) {
@@ -221,7 +232,7 @@ constexpr Importer kImporters[] = {
      OpKind::kHardSwish,
      ImportDirectly,
      {OpKind::kMul, OpKind::kAdd, OpKind::kClip, OpKind::kCast}},
-    Importer("IsInf", OpKind::kEqual, ImportIsInf, OpKind::kOr)
+    Importer("IsInf", OpKind::kGreaterOrEqual, ImportIsInf, OpKind::kOr)
         .For({kAllFloats, DataType::kDouble}),
     Importer("IsNaN", OpKind::kEqual, ImportIsNaN, OpKind::kNot)
         .For({kAllFloats, DataType::kDouble}),

@@ -58,10 +58,18 @@ void ImportOrtRotaryEmbedding(Builder& b) {
   if (node.Int("is_packed_batching", 0) || node.Float("scale", 1) != 1) {
     Refuse(Cause::kAttribute, "is_packed_batching and scale are not implemented");
   }
+  if (const int64_t turned_width = node.Int("rotary_embedding_dim", 0); turned_width > 0) {
+    // ORT also takes tables that fit the whole head, and reads them as if they were narrower.
+    RequireRank(b, 2, 2, 2);
+    if (b.graph().ShapeOf(b.Input(2))[1] != turned_width / 2) {
+      Refuse(Cause::kAmbiguous, "its tables may not be half as wide as rotary_embedding_dim");
+    }
+  }
   ValueId positions = b.Input(1);
   // A single position is that of the first token.
-  if (RequireRank(b, 1, 0, 2) < 2)
+  if (RequireRank(b, 1, 0, 2) < 2) {
     positions = b.Add(Counting(b, Extent(b, b.Input(0), -2)), positions);
+  }
   const ValueId cosines = Taken(b, b.Input(2), positions);
   Rotate(b, cosines, Taken(b, b.Input(3), positions));
 }

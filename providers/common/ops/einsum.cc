@@ -67,7 +67,7 @@ class Contraction {
   }
 
   ValueId Compute() {
-    for (Operand& operand : operands_) operand = WithoutRepeats(operand);
+    for (Operand& operand : operands_) operand = WithoutRepeats(WithoutBroadcast(operand));
     Operand result = Summed(operands_[0], NeededFrom(1));
     for (size_t i = 1; i < operands_.size(); ++i) {
       const Shape needed = NeededFrom(i + 1);
@@ -102,10 +102,19 @@ class Contraction {
     return labels;
   }
 
-  // Broadcast to its labels' extents. Where a label repeats, it takes the diagonal.
+  // An operand is the same all along an axis that it is broadcast over, so it loses that axis.
+  Operand WithoutBroadcast(const Operand& operand) {
+    const Shape shape = ExtentsOf(e_, operand.value);
+    Shape labels;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == extents_.at(operand.labels[axis])) labels.push_back(operand.labels[axis]);
+    }
+    return {Viewed(e_, operand.value, ShapeOf(labels)), labels};
+  }
+
+  // Where a label repeats, it takes the diagonal.
   Operand WithoutRepeats(const Operand& operand) {
     const Shape shape = ShapeOf(operand.labels);
-    const ValueId whole = Expanded(e_, operand.value, shape);
     const Shape strides = ContiguousStrides(shape);
     Shape labels;
     Shape steps;
@@ -114,8 +123,8 @@ class Contraction {
       steps.resize(labels.size());
       steps[PlacesOf({operand.labels[axis]}, labels)[0]] += strides[axis];
     }
-    if (labels == operand.labels) return {whole, labels};
-    const ValueId flat = Viewed(e_, whole, {ElementCount(shape)});
+    if (labels == operand.labels) return operand;
+    const ValueId flat = Viewed(e_, operand.value, {ElementCount(shape)});
     return {Gathered(e_, flat, 0, Offsets(e_, ShapeOf(labels), steps)), labels};
   }
 

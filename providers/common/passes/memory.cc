@@ -3,27 +3,58 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
+#include <utility>
 
 #include "ops/definition.h"
 
 namespace epforge {
 namespace {
 
-// The offset of the tightest gap between `live` ranges that holds `bytes`, or else their end.
-size_t FindGap(const std::map<size_t, size_t>& live, size_t bytes) {
-  size_t end = 0;
-  size_t best = 0;
-  size_t best_gap = SIZE_MAX;
-  for (const auto& [offset, size] : live) {
-    const size_t gap = offset - end;
-    if (gap >= bytes && gap < best_gap) {
-      best = end;
-      best_gap = gap;
-    }
-    end = offset + size;
+// Each call takes logarithmic time, as a long sequence keeps thousands of values alive.
+class Arena {
+ public:
+  // The offset of the tightest gap that holds `bytes`, or else the end of what is in use.
+  size_t Take(size_t bytes) {
+    const auto fit = by_size_.lower_bound({bytes, 0});
+    if (fit == by_size_.end()) return std::exchange(end_, end_ + bytes);
+    const auto [size, offset] = *fit;
+    RemoveGap(offset);
+    if (size > bytes) AddGap(offset + bytes, size - bytes);
+    return offset;
   }
-  return best_gap == SIZE_MAX ? end : best;
-}
+
+  void Release(size_t offset, size_t bytes) {
+    size_t stop = offset + bytes;
+    if (gaps_.count(stop)) stop += RemoveGap(stop);
+    if (const auto next = gaps_.lower_bound(offset); next != gaps_.begin()) {
+      const auto [start, size] = *std::prev(next);
+      if (start + size == offset) offset -= RemoveGap(start);
+    }
+    if (stop == end_) {
+      end_ = offset;
+    } else {
+      AddGap(offset, stop - offset);
+    }
+  }
+
+ private:
+  void AddGap(size_t offset, size_t size) {
+    gaps_.emplace(offset, size);
+    by_size_.emplace(size, offset);
+  }
+
+  // Returns its size.
+  size_t RemoveGap(size_t offset) {
+    const size_t size = gaps_.extract(offset).mapped();
+    by_size_.erase({size, offset});
+    return size;
+  }
+
+  std::map<size_t, size_t> gaps_;
+  std::set<std::pair<size_t, size_t>> by_size_;
+  size_t end_ = 0;
+};
 
 }  // namespace
 
@@ -39,22 +70,23 @@ MemoryLayout PlanMemory(const Graph& graph, const MemoryRules& rules) {
   std::vector<bool> leaves(graph.values.size());
   for (ValueId id : graph.outputs) leaves[layout.owner[id]] = true;
 
-  std::map<size_t, size_t> live;
+  Arena arena;
+  const auto footprint = [&](ValueId id) { return rules.Footprint(graph.BytesOf(id)); };
   std::vector<std::optional<size_t>> offsets(graph.values.size());
   for (const Op& op : graph.ops) {
     const size_t outputs = Is(op, kAliases) ? 0 : op.OutputCount();
     for (size_t i = 0; i < outputs; ++i) {
       const ValueId id = op.Output(i);
-      const size_t bytes = rules.Footprint(graph.BytesOf(id));
+      const size_t bytes = footprint(id);
       if (leaves[id] || bytes == 0) continue;
-      const size_t offset = FindGap(live, bytes);
-      live.emplace(offset, bytes);
+      const size_t offset = arena.Take(bytes);
       offsets[id] = offset;
       layout.offsets.emplace_back(id, offset);
       layout.arena_bytes = std::max(layout.arena_bytes, offset + bytes);
     }
     const auto release = [&](ValueId owner, const Op* reader) {
-      if (last_reader[owner] == reader && offsets[owner]) live.erase(*offsets[owner]);
+      if (last_reader[owner] != reader || !offsets[owner]) return;
+      arena.Release(*std::exchange(offsets[owner], std::nullopt), footprint(owner));
     };
     for (ValueId id : op.inputs) release(layout.owner[id], &op);
     // A kernel writes all its outputs, also those that nothing reads.

@@ -88,7 +88,7 @@ def multi_head_attention(d: Draw) -> Node:
     heads, width = d.extent("heads", d.integer(1, 3)), d.extent("width", d.integer(1, 6))
     is_causal = d.chance(0.3)
     batch, queries = d.dim(1, 3), d.sizes.randint(1, 5) if is_causal else d.dim(1)
-    keys = queries if is_causal else d.dim(1)
+    keys = queries + d.sizes.randint(0, 2) if is_causal else d.dim(1)
     past = d.dim(1, 3) if d.chance(0.3) else 0
     is_split = not past and d.chance(0.2)
     shape = (batch, heads, keys, width)

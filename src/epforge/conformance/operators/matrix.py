@@ -64,5 +64,7 @@ def einsum(d: Draw) -> Node:
         for letter in dict.fromkeys("".join(terms))
     }
     shapes = [[sizes[letter] for letter in term] for term in terms]
+    if len(terms) > 1 and len(set(terms[-1])) == len(terms[-1]) and d.chance(0.3):
+        shapes[-1][0] = 1
     operands = [d.values(shape, _unit_sum(math.prod(shape)) ** 0.5) for shape in shapes]
     return Node(*operands, equation=equation.replace("..", ".").replace(".", "..."))
