@@ -180,8 +180,8 @@ def test_each_kind_of_axis_is_drawn_past_the_limits(operator):
     seen = collections.defaultdict(set)
     for case in long_cases(operator):
         length, kinds = long_axes(case)
-        declared = case.model.graph.input[0].type.tensor_type.shape.dim
-        is_static = all(dim.dim_value for dim in declared)
+        shapes = (value.type.tensor_type.shape.dim for value in case.model.graph.input)
+        is_static = all(dim.dim_value for dim in next(filter(None, shapes), []))
         limit = max((limit for limit in (4096, 65535, 1_000_000) if length > limit), default=0)
         seen[limit, is_static] |= kinds
 
