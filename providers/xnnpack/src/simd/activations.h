@@ -48,14 +48,37 @@ inline float Tanh(float x) {
 
 inline float HardSwish(float x) { return x * Clamp(x * (1.0f / 6) + 0.5f, 0.0f, 1.0f); }
 
-// The polynomial is fitted to the logarithm of the normal distribution's tail, which keeps the
-// result within 5e-7.
-inline float Gelu(float x) {
+// The binary logarithm of the normal distribution's tail beyond `x`. The fit keeps Gelu within
+// 5e-7.
+inline float TailExponent(float x) {
   const float a = Min(__builtin_fabsf(x), 14.0f);
-  const float far = 5.5668579e-3f + a * (-5.4083708e-4f + a * (2.8138016e-5f - a * 5.7420477e-7f));
-  const float near = -0.79790687f + a * (-0.31811427f + a * (-0.036907700f + a * far));
-  const float tail = Exp(a * near - 0.69314718f);
-  return x * (x < 0 ? tail : 1 - tail);
+  const float far = 8.0312783e-3f + a * (-7.8026297e-4f + a * (4.0594576e-5f - a * 8.2840237e-7f));
+  const float near = -1.15113628f + a * (-0.45894188f + a * (-0.053246556f + a * far));
+  return Max(a * near - 1, -127.0f);
+}
+
+// For `t` up to 0, and from -127, which gives 0.
+inline float PowerOfTwo(float t) {
+  constexpr float kBiasedRounder = kRounder + 127;
+  const float shifted = t + kBiasedRounder;
+  const float r = t - (shifted - kBiasedRounder);
+  const float far = 0.055507338f + r * (9.6715131e-3f + r * 1.3264727e-3f);
+  const float fraction = 1 + r * (0.69314698f + r * (0.24022242f + r * far));
+  return BitsAs<float>(BitsAs<uint32_t>(shifted) << 23) * fraction;
+}
+
+// In one loop, the two polynomials would make a chain too long for the processor to overlap.
+[[gnu::flatten]] void Gelu(const float* x, float* y, size_t count) {
+  constexpr size_t kChunk = 256;
+  float exponents[kChunk];
+  for (size_t start = 0; start < count; start += kChunk) {
+    const size_t length = Min(kChunk, count - start);
+    for (size_t i = 0; i < length; ++i) exponents[i] = TailExponent(x[start + i]);
+    for (size_t i = 0; i < length; ++i) {
+      const float tail = PowerOfTwo(exponents[i]);
+      y[start + i] = x[start + i] * (x[start + i] < 0 ? tail : 1 - tail);
+    }
+  }
 }
 
 // (1 + tanh(u)) / 2 is the logistic function of 2u.
@@ -78,7 +101,7 @@ void LeakyRelu(const float* x, float* y, size_t count, float slope) {
   for (size_t i = 0; i < count; ++i) y[i] = scale * (x[i] < 0 ? alpha * ExpMinusOne(x[i]) : x[i]);
 }
 
-constexpr Activations kActivations{MapFloats<Gelu>,
+constexpr Activations kActivations{Gelu,
                                    MapFloats<GeluTanh>,
                                    MapFloats<HardSwish>,
                                    MapFloats<Logistic>,
