@@ -44,7 +44,12 @@ function(xnnpack_kernels name)
   add_library(${target} OBJECT ${arg_SOURCES})
   epforge_target_defaults(${target})
   target_include_directories(${target} PRIVATE src)
-  target_compile_definitions(${target} PRIVATE
+  # Below -O2, GCC fuses no multiply-adds, and Winograd's check must allow for more rounding.
+  set(optimized "$<CONFIG:Release,RelWithDebInfo,MinSizeRel>")
+  if(EPFORGE_SANITIZE)
+    set(optimized 0)
+  endif()
+  target_compile_definitions(${target} PRIVATE EPFORGE_FULLY_OPTIMIZED=${optimized}
     EPFORGE_VECTOR_KERNELS=k${name}Kernels EPFORGE_FLOAT_MICROKERNELS=k${name}Floats)
   target_compile_options(${target} PRIVATE -ffp-contract=fast -fno-trapping-math ${arg_FLAGS})
   target_link_libraries(${target} PRIVATE xnnpack_sdk)

@@ -14,7 +14,7 @@ namespace epforge::xnnpack {
 namespace {
 
 // Without a fused multiply-add, each step of a sum rounds twice.
-#ifdef __FP_FAST_FMAF
+#if defined(__FP_FAST_FMAF) && EPFORGE_FULLY_OPTIMIZED
 constexpr float kRounding = 1;
 #else
 constexpr float kRounding = 2;
