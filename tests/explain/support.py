@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.parser
 from orchestrator.support import EPFORGE, Result
+from support import models
 
 from epforge.explain.task import explain
 from epforge.models.builder import GraphBuilder
@@ -16,20 +16,8 @@ from epforge.models.user.subject import Hints, Subject
 
 
 def parse(text, opset=17, functions=""):
-    """A model from ONNX's text form. The node that makes `y` is named `y_node`."""
-    imports = f'"": {opset}, "local": 1, "com.microsoft": 1'
-    model = onnx.parser.parse_model(
-        f"<ir_version: 10, opset_import: [{imports}]> model {text} {functions}"
-    )
-    _name_nodes(model.graph)
-    return model
-
-
-def _name_nodes(graph):
-    for node in graph.node:
-        node.name = f"{node.output[0]}_node"
-        for attribute in node.attribute:
-            _name_nodes(attribute.g)
+    """As `models.parse`, with ORT's domain and the model's own functions."""
+    return models.parse(f"{text} {functions}", opset, domains=("local", "com.microsoft"))
 
 
 def save(model, folder, name="model.onnx", **keywords):

@@ -11,6 +11,7 @@ from support.models import parse
 pytestmark = pytest.mark.native
 
 PROJECT = Path(__file__).parents[2]
+ORT = ["com.microsoft"]
 RELU = "(float[2] x) => (y) { y = Relu(x) }"
 #: For each code, a model and the provider's options.
 REFUSED = {
@@ -53,8 +54,7 @@ def test_the_code_gives_the_cause(plugin, tmp_path, code):
 )
 def test_what_ort_has_added_to_its_own_operators_is_not_ignored(plugin, tmp_path, node, words):
     inputs = "float[1, 2, 4] x, float[4, 12] w, float[12] b, int32[1] n"
-    model = parse(f"({inputs}) => (float[1, 2, 4] y) {{ y = com.microsoft.{node} }}")
-    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    model = parse(f"({inputs}) => (float[1, 2, 4] y) {{ y = com.microsoft.{node} }}", domains=ORT)
     [refusal] = refusals(plugin, model, tmp_path, {})
     assert refusal["code"] == "attribute"
     assert words in refusal["reason"]
@@ -71,8 +71,7 @@ def test_what_ort_has_added_to_its_own_operators_is_not_ignored(plugin, tmp_path
 )  # fmt: skip
 def test_a_node_that_ort_may_read_in_another_way_is_left_to_it(plugin, tmp_path, node, code):
     inputs = "float[1, 2, 4] x, float[1, 1, 3, 4] past, int64[1] n, float[9, 2] t, float[] any"
-    model = parse(f"({inputs}) => (float[] y) {{ y = {node} }}", opset=23)
-    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    model = parse(f"({inputs}) => (float[] y) {{ y = {node} }}", opset=23, domains=ORT)
     [refusal] = refusals(plugin, model, tmp_path, {})
     assert refusal["code"] == code
 

@@ -6,9 +6,10 @@ import onnx.parser
 from epforge.models.builder import GraphBuilder
 
 
-def parse(text, opset=17):
+def parse(text, opset=17, domains=()):
     """A model from ONNX's text form. The node that makes `y` is named `y_node`."""
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> model {text}')
+    imports = ", ".join([f'"": {opset}', *(f'"{domain}": 1' for domain in domains)])
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> model {text}")
     _name_nodes(model.graph)
     return model
 
