@@ -10,6 +10,8 @@ from epforge.conformance.case import Case, Run
 from epforge.conformance.graphs import graph_cases
 from epforge.conformance.invalid import MISUSES, check_misuse
 from epforge.conformance.operators import GENERATORS
+from epforge.conformance.operators.blocks import MATMUL_NBITS
+from epforge.conformance.operators.cached_attention import GROUP_QUERY_ATTENTION
 from epforge.conformance.quantized import QUANTIZED, quantized_cases
 from epforge.conformance.random_cases import random_cases
 from epforge.conformance.suite import GROUPS, cases_in, check_concurrent_runs, run_cases
@@ -61,7 +63,9 @@ def test_concurrent_runs_of_graphs(plugin):
     assert sum(nodes) > 0
 
 
-@pytest.mark.parametrize("group", ["Conv", "Gemm", "MatMul", "Softmax", QUANTIZED])
+@pytest.mark.parametrize(
+    "group", ["Conv", "Gemm", "MatMul", "Softmax", QUANTIZED, GROUP_QUERY_ATTENTION, MATMUL_NBITS]
+)
 def test_concurrent_runs_of_nodes(plugin, group):
     """These have scratch memory and packed weights, which threads might wrongly share."""
     cases = quantized_cases(share=0.15) if group == QUANTIZED else random_cases(group)

@@ -78,7 +78,11 @@ def test_each_operand_gets_every_hard_value_as_an_input_and_as_a_constant(operat
     first = 2 if operator.endswith("QLinearConcat") else 0
     data = [first] if operator in SETTINGS else sorted(floats)[:3] or [0]
     wanted = EVERYTHING - EXEMPT.get(operator, set())
-    missing = {key: wanted - seen[key] for key in itertools.product(data, (False, True))}
+    weights = GENERATORS[operator].weights
+    keys = [
+        (n, constant) for n in data for constant in (False, True) if constant or n not in weights
+    ]
+    missing = {key: wanted - seen[key] for key in keys}
     assert {key: lack for key, lack in missing.items() if lack} == {}
 
 
@@ -170,12 +174,13 @@ AXES = {
     ),
     # The generators say why they leave an axis short. tests/semantics has long sequences.
     **dict.fromkeys(["GRU", "LSTM", "RNN"], frozenset(["channel", "spatial"])),
+    "com.microsoft:GatherBlockQuantized": {"batch", "channel"},
     "GridSample": {"batch", "channel"},
     "com.microsoft:Attention": {"batch", "spatial"},
 }
 
 
-@pytest.mark.parametrize("operator", sorted(GENERATORS))
+@pytest.mark.parametrize("operator", sorted(n for n in GENERATORS if GENERATORS[n].stretches))
 def test_each_kind_of_axis_is_drawn_past_the_limits(operator):
     seen = collections.defaultdict(set)
     for case in long_cases(operator):
@@ -192,7 +197,8 @@ def test_each_kind_of_axis_is_drawn_past_the_limits(operator):
     assert wanted <= seen[65535, True]
     # Range's inputs are scalars, whatever its length.
     is_static = operator == "Range"
-    assert wanted <= seen[65535, is_static]
+    # The axes of a first operand that is always a constant cannot be dynamic.
+    assert wanted <= seen[65535, is_static or 0 in GENERATORS[operator].weights]
     assert seen[1_000_000, is_static]
     if operator in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
         assert wanted <= seen[1_000_000, False]

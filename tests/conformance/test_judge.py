@@ -28,6 +28,8 @@ WRONG_ON_CPU = {
     **dict.fromkeys(["GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMin", "Sign"], np.isnan),
     **dict.fromkeys(["ScatterElements", "ScatterND"], np.isnan),
     **dict.fromkeys(["Resize", "Upsample"], lambda x: ~np.isfinite(x)),
+    # One of its kernels gives zeros for a query whose scores are all NaN.
+    "com.microsoft:GroupQueryAttention": np.isnan,
     # It slides one sum along the channels, and an outlier that has left still shows in that.
     "LRN": lambda x: ~(abs(x) < 100),
     # These overflow before their results do.
@@ -74,8 +76,8 @@ def spoiled(y):
 @pytest.mark.parametrize("operator", sorted(RULES))
 def test_the_cpu_provider_passes_and_would_fail_if_it_were_a_little_off(operator):
     ordinary = itertools.islice(random_cases(operator), 40)
-    if operator in ("LRN", "ReduceLogSumExp"):
-        # ORT gets most of their hard cases wrong, so ordinary ones are judged by bounds alone too.
+    if operator in ("LRN", "ReduceLogSumExp", "com.microsoft:GatherBlockQuantized"):
+        # They have few hard runs that ORT gets right, so ordinary ones are judged by bounds too.
         ordinary = (
             dataclasses.replace(case, runs=[Run(run.feeds) for run in case.runs])
             for case in ordinary

@@ -34,6 +34,11 @@ class _Source:
     #: How the names of its cases start.
     prefix: str
 
+    def changeable(self, node: Node) -> list[int]:
+        """The positions of the data that may differ between the runs of a case."""
+        weights = GENERATORS[self.operator].weights
+        return [position for position in _data_positions(node) if position not in weights]
+
     def draw(self, name: str, dtype: str, position: int = 0) -> tuple[Draw, Node]:
         """The fullest of several nodes, above all at `position`. It has `dtype` if it can."""
 
@@ -76,14 +81,14 @@ def hard_cases(operator: str) -> Iterator[Case]:
             yield from _followed_cases(source)
         for position, array in arrays.items():
             # Only the operator's own generator tries a constant in the place of the activations.
-            if position > 0 or not form:
+            if (position > 0 or not form) and position not in generator.inputs:
                 yield from _constant_cases(source, position, hazards_for(array))
 
 
 def _input_case(source: _Source, name: str, dtype: str, has_weights: bool) -> tuple[Draw, Case]:
     """Each run has another hazard in an input. The last has none, and shows what they left."""
     d, node = source.draw(name, dtype, 0 if has_weights else 2)
-    positions = _data_positions(node)
+    positions = source.changeable(node)
     inputs = positions[:1] if has_weights else positions
     nodes = []
     for target in inputs:
@@ -112,11 +117,10 @@ def _constant_cases(source: _Source, position: int, hazards: Sequence[str]) -> I
     for hazard, dtype in [*((h, "float32") for h in hazards), *((h, "float16") for h in halves)]:
         name = f"{source.prefix}-{hazard}-in-{position}-{dtype}"
         d, node = source.draw(name, dtype, position)
-        positions = _data_positions(node)
-        if position not in positions:
+        if position not in _data_positions(node):
             continue
         nodes = [_with_hazards(node, {position: hazard}, d)]
-        varying = [each for each in positions if each != position][:1]
+        varying = [each for each in source.changeable(node) if each != position][:1]
         nodes += [_with_hazards(nodes[0], {each: PARTNERS[hazard]}, d) for each in varying]
         constant = [each not in varying for each in range(len(node.operands))]
         case = make_case(name, source.operator, d, nodes, constant, d.pick("static", "symbolic"))

@@ -46,6 +46,8 @@ def _lengths(*values: int) -> Array:
 _X = _floats(2, 3)
 _IMAGE = _floats(1, 2, 4, 4)
 _NOTHING = np.zeros(0, np.float32)
+_TWO_TOKENS = [_floats(1, 2, 32), _floats(1, 2, 16), -_floats(1, 2, 16)]
+_CACHE = _floats(1, 1, 8, 16)
 
 MISUSES = (
     Misuse("Add", [_X, _X], [(1, _floats(2, 4)), (0, _floats(0, 3))]),
@@ -126,6 +128,35 @@ MISUSES = (
         [_IMAGE, _NOTHING, np.array([1, 1, 2, 2], np.float32)],
         [(2, np.array([1, 1, 2, scale], np.float32)) for scale in (-2, np.nan, np.inf)],
     ),
+    Misuse(
+        "com.microsoft:GroupQueryAttention",
+        [*_TWO_TOKENS, _CACHE, _CACHE, _lengths(4), _lengths(5), *[_floats(12, 8) / 2] * 2],
+        [
+            # Fewer tokens than are new, and more than the present holds.
+            *((5, _lengths(last)) for last in (0, -1, 8, 2**31 - 1)),
+            *((6, _lengths(total)) for total in (1, -1, 11)),
+            (3, _floats(2, 1, 8, 16)),
+            (4, _floats(1, 1, 7, 16)),
+            (1, _floats(1, 3, 16)),
+            (2, _floats(1, 3, 16)),
+        ],
+        {"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1},
+        3,
+    ),
+    Misuse(
+        "com.microsoft:GroupQueryAttention",
+        [*_TWO_TOKENS, _CACHE, _CACHE, _lengths(4), _lengths(5), *[_floats(6, 8) / 2] * 2],
+        # The rotary tables end before the tokens do.
+        [(6, _lengths(7)), (5, _lengths(6)), *((n, _floats(2, 1, 8, 16)) for n in (3, 4))],
+        {"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1},
+        3,
+    ),
+    Misuse(
+        "com.microsoft:MatMulNBits",
+        [_floats(2, 32), np.arange(48, dtype=np.uint8).reshape(3, 1, 16), _floats(3, 1) / 16],
+        [(0, _floats(2, 31)), (0, _floats(2, 64))],
+        {"K": 32, "N": 3, "bits": 4, "block_size": 32},
+    ),
 )
 
 
@@ -151,7 +182,7 @@ def check_misuse(plugin: Plugin, misuse: Misuse) -> bool:
     model.graph.output.extend(onnx.ValueInfoProto(name=output) for output in outputs)
 
     session = plugin.open(model, optimize=False, allow_cpu=True)
-    if session.placement.provider_nodes != (misuse.operator,):
+    if session.placement.provider_nodes != (misuse.operator.rpartition(":")[2],):
         return False
     [expected] = evaluate(model, [feeds])
     for position, array in misuse.invalid:

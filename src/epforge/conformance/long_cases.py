@@ -94,6 +94,8 @@ class _Candidate:
 
 
 def long_cases(operator: str) -> Iterator[Case]:
+    if not GENERATORS[operator].stretches:
+        return
     candidates = list(_candidates(operator))
     short, middle, longest = LENGTHS
     for candidate in _covering(candidates, middle):

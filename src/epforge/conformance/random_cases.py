@@ -58,7 +58,10 @@ def random_case(operator: str, number: int, *, quantizable: bool = False) -> Cas
         for position in range(len(nodes[0].operands))
     ]
     model, feeds = node_model(name, operator, draw, nodes, constant, shapes)
-    runs = [Run(*run) for run in zip(feeds, evaluate(model, feeds), strict=True)]
+    if GENERATORS[operator].has_reference:
+        runs = [Run(*run) for run in zip(feeds, evaluate(model, feeds), strict=True)]
+    else:
+        runs = [Run(each) for each in feeds]
     return Case(
         name,
         operator,
@@ -75,17 +78,22 @@ def node_model(
     """A model that can run `nodes`, and the inputs for each.
 
     An operand that should be `constant` becomes an input if no one value suits all the nodes.
+    The generator's own `weights` and `inputs` come before `constant`.
     """
     nodes = [node for node in nodes if _fits_same_model(node, nodes[0])]
     g = GraphBuilder(name, opset=d.opset, dtype=d.dtype)
     operands: list[dict[str, Array]] = [{} for _ in nodes]
-    names = []
+    names, generator = [], GENERATORS[operator]
     for position, column in enumerate(zip(*map(arrays_of, nodes), strict=True)):
         arrays = [x for x in column if x is not None]
         is_setting = isinstance(nodes[0].operands[position], Setting)
         if not arrays:
             names.append("")
-        elif constant[position] and _can_be_constant(arrays, is_setting):
+        elif position in generator.weights or (
+            position not in generator.inputs
+            and constant[position]
+            and _can_be_constant(arrays, is_setting)
+        ):
             names.append(g.initializer(arrays[0]))
         else:
             names.append(

@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from epforge.base.arrays import Array, Feeds
+from epforge.conformance.decoder_reference import DECODER_OPERATORS
 from epforge.conformance.window_reference import WINDOW_OPERATORS
 from epforge.models.builder import GraphBuilder
 from epforge.smoke.plugin import lacks_kernel, open_on_cpu
@@ -41,6 +42,8 @@ def evaluate(model: onnx.ModelProto, runs: Sequence[Feeds]) -> list[list[Array]]
     [node, *others] = model.graph.node
     if not others and node.op_type in WINDOW_OPERATORS and len(node.output) == 1:
         return [[evaluate_window(model, feeds)] for feeds in runs]
+    if not others and node.op_type in DECODER_OPERATORS:
+        return [evaluate_decoder(model, feeds) for feeds in runs]
     if not others and node.op_type in _UNRELIABLE_ON_CPU:
         return _evaluate_in_numpy(model, runs)
     try:
@@ -59,6 +62,17 @@ def evaluate_window(model: onnx.ModelProto, feeds: Feeds) -> Array:
     operands = [tensors[name] for name in node.input]
     attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
     return WINDOW_OPERATORS[node.op_type](attributes, *operands).astype(operands[0].dtype)
+
+
+def evaluate_decoder(model: onnx.ModelProto, feeds: Feeds) -> list[Array]:
+    """Compute a model of one of `DECODER_OPERATORS`."""
+    [node] = model.graph.node
+    tensors = with_constants(model, feeds)
+    operands = [tensors.get(name) for name in node.input]
+    attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
+    dtype = next(x.dtype for x in operands if x is not None and x.dtype.kind == "f")
+    with np.errstate(all="ignore"):
+        return [y.astype(dtype) for y in DECODER_OPERATORS[node.op_type](attributes, *operands)]
 
 
 def _evaluate_in_numpy(model: onnx.ModelProto, runs: Sequence[Feeds]) -> list[list[Array]]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from epforge.base.errors import CheckError
 from epforge.conformance.case import Case, Run
+from epforge.conformance.decoder_cases import decoder_cases
 from epforge.conformance.graphs import GRAPHS, graph_cases
 from epforge.conformance.hard_cases import hard_cases
 from epforge.conformance.judge import Judge
@@ -62,6 +63,7 @@ def cases_in(group: str) -> Iterator[Case]:
         yield from hard_cases(group)
         yield from scaled_cases(group)
         yield from long_cases(group)
+        yield from decoder_cases(group)
     if group == GRAPHS:
         yield from graph_cases()
     if group == QUANTIZED:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from epforge.base.arrays import Feeds
-from epforge.models.builder import GraphBuilder, Network, Shape
+from epforge.models.builder import GraphBuilder, Network, Shape, element_type
 
 #: The gain that makes up for what a Relu removes.
 RELU_GAIN = math.sqrt(2)
@@ -130,3 +130,11 @@ def image_network(g: GraphBuilder, side: int) -> Network:
         return image_feeds(side, g.dtype, batch=batch, seed=seed)
 
     return Network(g.model(), feeds)
+
+
+def lengths_from_mask(g: GraphBuilder, mask: str) -> tuple[str, str]:
+    """GroupQueryAttention's `seqlens_k` and `total_sequence_length`, as genai derives them."""
+    tokens = g.op("ReduceSum", mask, g.ints([1]), keepdims=0)
+    last = g.op("Cast", g.op("Sub", tokens, g.ints([1])), to=element_type("int32"))
+    total = g.op("Gather", g.op("Shape", mask), g.ints(1), axis=0)
+    return last, g.op("Cast", total, to=element_type("int32"))

@@ -14,6 +14,8 @@ from onnx import helper
 
 from epforge.base.arrays import Array, Feeds
 from epforge.conformance.arithmetic import (
+    blocks,
+    cached_attention,
     conversion,
     elementwise,
     probing,
@@ -29,6 +31,8 @@ from epforge.models.builder import operator_of
 
 __all__ = [
     "RULES",
+    "blocks",
+    "cached_attention",
     "conversion",
     "elementwise",
     "has_rule",

@@ -41,7 +41,7 @@ _STEEP = (
 def probed(op: Operation, *operands: Array | None) -> list[Bounds]:
     given = {name: x for name, x in zip(op.node.input, operands, strict=True) if x is not None}
     floats = {name: x for name, x in given.items() if x.dtype.kind == "f"}
-    is_steep, tame = operator_of(op.node) in _STEEP, _LARGEST_TAME[op.is_half]
+    is_steep, tame = operator_of(op.node) not in _SMOOTH, _LARGEST_TAME[op.is_half]
     wild = {name: ~(abs(x) <= (_LARGEST_CALM if is_steep else tame)) for name, x in floats.items()}
     random = np.random.default_rng(0)
     share, multiple = _NUDGES[op.is_half]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -52,12 +52,13 @@ class Operation:
 #: Takes an `Operation` and its operands, with floats in float64 and None for one that is left out.
 #: Gives the bounds of the first output, or of each.
 Rule = Callable[..., Bounds | Sequence[Bounds]]
+_Rule = TypeVar("_Rule", bound=Rule)
 
 RULES: dict[str, Rule] = {}
 
 
-def bounds(*operators: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
+def bounds(*operators: str) -> Callable[[_Rule], _Rule]:
+    def register(rule: _Rule) -> _Rule:
         RULES.update(dict.fromkeys(operators, rule))
         return rule
 

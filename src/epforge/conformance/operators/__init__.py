@@ -2,6 +2,8 @@
 
 from epforge.conformance.operators import (
     attention,
+    blocks,
+    cached_attention,
     elementwise,
     indexing,
     layout,
@@ -20,6 +22,8 @@ __all__ = [
     "GENERATORS",
     "Generator",
     "attention",
+    "blocks",
+    "cached_attention",
     "elementwise",
     "indexing",
     "layout",

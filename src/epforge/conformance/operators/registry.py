@@ -26,6 +26,13 @@ class Generator:
     exact: bool
     #: How far a quantised result may be off.
     steps: int
+    #: The positions of the operands that are constants in every case, and of those that never are.
+    weights: tuple[int, ...]
+    inputs: tuple[int, ...]
+    #: Without one, the operator's rule alone judges it.
+    has_reference: bool
+    #: Whether the long cases are made from this generator.
+    stretches: bool
 
 
 GENERATORS: dict[str, Generator] = {}
@@ -37,11 +44,16 @@ def generates(
     cases: int = 40,
     exact: bool = False,
     steps: int = 0,
+    weights: tuple[int, ...] = (),
+    inputs: tuple[int, ...] = (),
+    has_reference: bool = True,
+    stretches: bool = True,
 ) -> Callable[[MakeNode], MakeNode]:
     def register(make_node: MakeNode) -> MakeNode:
-        GENERATORS.update(
-            dict.fromkeys(operators, Generator(make_node, types, cases, exact, steps))
+        generator = Generator(
+            make_node, types, cases, exact, steps, weights, inputs, has_reference, stretches
         )
+        GENERATORS.update(dict.fromkeys(operators, generator))
         return make_node
 
     return register
