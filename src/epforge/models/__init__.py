@@ -18,6 +18,7 @@ _MODULES = {
     "bert": "transformer",
     "vit": "transformer",
     "distilbert": "transformer",
+    "decoder": "decoder",
     "lstm": "recurrent",
     "quantized": "quantized",
     "yolo": "detector",

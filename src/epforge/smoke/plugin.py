@@ -8,7 +8,7 @@ import importlib
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import methodcaller
@@ -17,6 +17,7 @@ from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import numpy as np
 import onnx
 import onnxruntime  # noqa: TID251
 
@@ -131,6 +132,15 @@ class Plugin:
     def _hint(self) -> str:
         return str(self.devices[0].ep_metadata.get("speed_hint", ""))
 
+    @property
+    def has_own_memory(self) -> bool:
+        """Otherwise the provider computes in the host's."""
+        return self._memory is not None
+
+    @property
+    def _memory(self) -> Any:
+        return self.devices[0].memory_info(onnxruntime.OrtDeviceMemoryType.DEFAULT)
+
     def build_info(self) -> dict[str, Any]:
         return build_info(self.library)
 
@@ -173,6 +183,17 @@ class Plugin:
         if session.placement.cpu_nodes or not session.placement.partitions:
             raise PlacementError(session.placement)
         return session
+
+
+def zeros(shape: Sequence[int], dtype: np.dtype[Any], plugin: Plugin | None = None) -> Any:
+    """An `OrtValue` in the memory of `plugin`'s first device, or else in the host's."""
+    on_host = onnxruntime.OrtValue.ortvalue_from_numpy(np.zeros(shape, dtype))
+    if plugin is None or not plugin.has_own_memory:
+        return on_host
+    create = onnxruntime.OrtValue.ortvalue_from_shape_and_type
+    on_device = create(list(shape), dtype.type, memory_info=plugin._memory)
+    onnxruntime.copy_tensors([on_host], [on_device])
+    return on_device
 
 
 def create_environment() -> None:

@@ -1,0 +1,1 @@
+"""The graphs behind `epforge.models.decoder`, in a module for each exporter."""
