@@ -9,15 +9,21 @@ from pathlib import Path
 
 import numpy as np
 
-from epforge.base.arrays import Array, Feeds
+from epforge.base.arrays import Array
 from epforge.base.child import announce
-from epforge.base.errors import CheckError, UsageError
+from epforge.base.errors import CheckError, EpforgeError, UsageError
 from epforge.base.text import short
-from epforge.bench.results import Accuracy, Latency, Race, Side, Startup, Task, with_threads
+from epforge.bench.bandwidth import read_bandwidth
+from epforge.bench.inputs import read_model
+from epforge.bench.openvino_peer import OpenVinoSession, import_openvino
+from epforge.bench.results import Accuracy, Latency, Peer, Race, Side, Startup, Task, with_threads
+from epforge.bench.runners import Runner, make_runner
+from epforge.models.decoder_layout import find_layout
 from epforge.smoke.plugin import Plugin, Session, create_environment, load_plugin, open_on_cpu
 from epforge.verify.compare import (
     LOWER_PRECISION,
     NETWORK_TOLERANCE,
+    check_form,
     network_error,
     relative_error,
 )
@@ -27,6 +33,8 @@ QUANTISED_MARGIN = 1.1
 
 _TURN_SECONDS = 0.15
 _FEWEST_TURNS = 4
+#: OpenVINO's messages start with a chain of places in its source.
+_SOURCE = re.compile(r"(?:Exception from|Check '.*' failed at) \S+:\d+:")
 
 
 def open_session(task: Task, plugin: Plugin | None, model: Path) -> Session:
@@ -40,24 +48,28 @@ def open_session(task: Task, plugin: Plugin | None, model: Path) -> Session:
 def race(task: Task) -> Race:
     plugin = load_plugin(task.library, task.provider_name)
     announce("running the model")
+    truth = _truth(task, task.original) if task.original else None
     try:
-        cpu = open_session(task, None, task.model)
-        expected = [cpu.run(feeds) for feeds in task.feeds]
+        cpu = make_runner(task, open_session(task, None, task.model))
+        expected = [cpu.result(feeds) for feeds in task.feeds]
     except Exception as error:  # ORT's exceptions have no base class of their own.
         raise UsageError(short(f"ORT's CPU provider cannot run it: {error}")) from None
     try:
-        ours = open_session(task, plugin, task.model)
+        session = open_session(task, plugin, task.model)
     except Exception as error:
         open_session(replace(task, options={}), plugin, task.model)
         raise UsageError(short(f"--option was refused: {error}")) from None
 
-    if not (placement := ours.placement).partitions:
+    if not (placement := session.placement).partitions:
         raise CheckError("no node ran on the provider")
-    actual = [ours.run(feeds) for feeds in task.feeds]
-    accuracy = _judge(task, plugin, actual, expected)
+    ours = make_runner(task, session, plugin)
+    judge = functools.partial(_judge, task, expected, truth)
+    accuracy = judge(ours, plugin.precision_with(task.options))
 
-    runs = [functools.partial(each.ort.run, None, dict(task.feeds[0])) for each in (ours, cpu)]
-    provider, baseline = take_turns(runs, task.seconds)
+    peer, peers = _open_peer(task, judge) if task.openvino else (None, [])
+    runs = [each.repeat for each in (ours, cpu, *peers)]
+    provider, baseline, *others = take_turns(runs, task.seconds)
+    is_decoding = task.steps is not None and task.steps.phase == "decoding"
     return Race(
         plugin.chip,
         len(placement.provider_nodes),
@@ -65,19 +77,52 @@ def race(task: Task) -> Race:
         accuracy,
         provider,
         baseline,
+        replace(peer, latency=others[0]) if peer and others else peer,
+        read_bandwidth(task.threads) if is_decoding and not plugin.has_own_memory else None,
     )
 
 
+def _truth(task: Task, original: Path) -> list[list[Array]]:
+    if task.steps:
+        # It may come from another exporter, and so take other inputs.
+        if not (layout := find_layout(read_model(original))):
+            raise UsageError(f"{original} is not a decoder.", "Give --original the float model.")
+        task = replace(task, steps=replace(task.steps, layout=layout))
+    try:
+        runner = make_runner(task, open_session(task, None, original))
+        return [runner.result(feeds) for feeds in task.feeds]
+    except Exception as error:
+        raise UsageError(short(f"ORT's CPU provider cannot run --original: {error}")) from None
+
+
+def _open_peer(task: Task, judge: Callable[[Runner, str], Accuracy]) -> tuple[Peer, list[Runner]]:
+    """A peer that cannot run the model, or is wrong, gets no time and fails nothing."""
+    version = ""
+    try:
+        version = import_openvino().get_version()
+        session = Session(OpenVinoSession(task.model, task.threads), None)
+        runner = make_runner(task, session, share=False)
+        return Peer(version, accuracy=judge(runner, "fp32")), [runner]
+    except Exception as error:
+        words = error.message if isinstance(error, EpforgeError) else _SOURCE.sub("", str(error))
+        return Peer(version, message=short(" ".join(words.split()))), []
+
+
 def _judge(
-    task: Task, plugin: Plugin, actual: list[list[Array]], expected: list[list[Array]]
+    task: Task,
+    expected: list[list[Array]],
+    truth: list[list[Array]] | None,
+    runner: Runner,
+    precision: str,
 ) -> Accuracy:
-    precision = plugin.precision_with(task.options)
-    if task.original is None and any(output.dtype == np.float16 for output in expected[0]):
+    # A peer writes later outputs into the same memory.
+    actual = [list(map(np.array, runner.result(feeds))) for feeds in task.feeds]
+    if truth is None and any(output.dtype == np.float16 for output in expected[0]):
         precision = "fp16"
     allowed = NETWORK_TOLERANCE[precision] if task.rtol is None else task.rtol
     may_be_too_strict = bool(task.options) and task.rtol is None and precision == "fp32"
-    if task.original is None:
-        error = max(map(network_error, actual, expected))
+    if truth is None:
+        error = max(map(_error, actual, expected))
         if error > allowed:
             raise CheckError(
                 f"wrong numbers: off the CPU's by {error:.2g}, where {allowed:g} is allowed",
@@ -86,8 +131,6 @@ def _judge(
             )
         return Accuracy(error, allowed, None)
 
-    original = open_session(task, None, task.original)
-    truth = [original.run(feeds) for feeds in task.feeds]
     error, cpu_error = (relative_error(outputs, truth) for outputs in (actual, expected))
     allowed += cpu_error * QUANTISED_MARGIN
     if not error <= allowed:
@@ -96,6 +139,16 @@ def _judge(
             f"by {cpu_error:.2g}"
         )
     return Accuracy(error, allowed, cpu_error)
+
+
+def _error(actual: list[Array], expected: list[Array]) -> float:
+    """A merged decoder leaves some outputs empty, and those have only a shape to compare."""
+    for pair in zip(actual, expected, strict=True):
+        check_form(*pair)
+    filled = [index for index, output in enumerate(expected) if output.size]
+    if not filled:
+        raise CheckError("every output is empty, which proves nothing", "Give other inputs.")
+    return network_error([actual[n] for n in filled], [expected[n] for n in filled])
 
 
 def take_turns(runs: Sequence[Callable[[], object]], seconds: float) -> list[Latency]:
@@ -137,15 +190,15 @@ def _time(work: Callable[[], object]) -> float:
 
 def start_up(task: Task, side: Side) -> Startup:
     create_environment()  # Neither side pays for it.
-    feeds: Feeds = dict(task.feeds[0])
     baseline = _memory("VmRSS")
     plugin = load_plugin(task.library, task.provider_name) if side == "provider" else None
     announce("starting a session")
     started = time.perf_counter()
     session = open_session(task, plugin, task.model)
     creation = time.perf_counter() - started
-    first_run = _time(lambda: session.ort.run(None, feeds))
-    session.ort.run(None, feeds)  # ORT lays out its memory anew after the first run.
+    runner = make_runner(task, session, plugin)
+    first_run = _time(lambda: runner.result(task.feeds[0]))
+    runner.repeat()  # ORT lays out its memory anew after the first run.
     return Startup(creation, creation + first_run, _memory("VmHWM") - baseline)
 
 

@@ -27,6 +27,8 @@ def print_report(report: Mapping[str, Any]) -> None:
         if passed:
             headings = ["Model", "Threads", "Nodes", "Error", f"{name}, ms", "CPU, ms", "Speed-up"]
             print_table(headings, map(_latency_cells, passed))
+        _print_peer(name, [row for row in passed if row.get("openvino")])
+        _print_tokens(name, [row for row in passed if row.get("tokens")])
         if started := [row for row in passed if row["startup"]]:
             print()
             print_table(
@@ -60,6 +62,51 @@ def _latency_cells(row: Row) -> list[str]:
         *(f"{row['latency'][side]['best_seconds'] * 1e3:.2f}" for side in ("provider", "cpu")),
         f"{row['speedup']:.2f}" if row["speedup"] else "emulated",
     ]
+
+
+def _print_peer(name: str, rows: list[Row]) -> None:
+    if not rows:
+        return
+    print(f"\nAgainst OpenVINO {rows[0]['openvino']['version']}")
+    if timed := [row for row in rows if row["openvino"]["latency"]]:
+        headings = ["Model", "Threads", f"{name}, ms", "OpenVINO, ms", "Speed-up"]
+        print_table(headings, map(_peer_cells, timed))
+    for row in rows:
+        if message := row["openvino"]["message"]:
+            print(f"No time for {row['title']}, threads: {row['threads']}: {message}")
+
+
+def _peer_cells(row: Row) -> list[str]:
+    peer = row["openvino"]
+    latencies = row["latency"]["provider"], peer["latency"]
+    return [
+        row["title"],
+        str(row["threads"]),
+        *(f"{each['best_seconds'] * 1e3:.2f}" for each in latencies),
+        f"{peer['speedup']:.2f}" if peer["speedup"] else "emulated",
+    ]
+
+
+def _print_tokens(name: str, rows: list[Row]) -> None:
+    if not rows:
+        return
+    names = {"provider": name, "cpu": "CPU", "openvino": "OpenVINO"}
+    sides = [side for side in names if any(side in row["tokens"]["per_second"] for row in rows)]
+    headings = ["Tokens a second", "Threads", "Cache", *(names[side] for side in sides)]
+    if any(row["tokens"]["bandwidth"] for row in rows):
+        headings.append("Weights / memory, GB/s")
+    print()
+    print_table(headings, (_token_cells(row, sides) for row in rows))
+
+
+def _token_cells(row: Row, sides: list[str]) -> list[str]:
+    tokens, rates = row["tokens"], row["tokens"]["per_second"]
+    cells = [row["title"], str(row["threads"]), "shared" if tokens["shared_cache"] else "growing"]
+    cells += [f"{rates[side]:.1f}" if side in rates else "" for side in sides]
+    if bandwidth := tokens["bandwidth"]:
+        read, limit = (bandwidth[f"{each}_bytes_per_second"] / 1e9 for each in ("weight", "memory"))
+        cells.append(f"{read:.1f} / {limit:.1f} = {read / limit:.2f}")
+    return cells
 
 
 def _startup_cells(row: Row) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from epforge.base.child import Child
 from epforge.base.errors import CheckError, EpforgeError
 from epforge.base.progress import Progress
-from epforge.bench.results import Race, Side, Startup, Task
+from epforge.bench.results import Race, Side, Startup, Steps, Task
 from epforge.runtime.built import BuiltProvider
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ class Workload:
     model: Path
     original: Path | None
     feeds: Callable[[int], "Feeds"]
+    #: For a decoder.
+    steps: Steps | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Method:
     #: For each child process, besides `seconds`.
     timeout: float
     rtol: float | None = None
+    openvino: bool = False
 
 
 def measure(
@@ -44,7 +47,9 @@ def measure(
 ) -> list[dict[str, Any]]:
     """A row of the report for each number of threads. A wrong result gets no time."""
     # A quantised result's error varies with the input, so it takes several to judge.
-    feeds = [workload.feeds(seed) for seed in range(8 if workload.original else 2)]
+    # One text already has many tokens.
+    seeds = range(8 if workload.original and not workload.steps else 2)
+    feeds = [workload.feeds(seed) for seed in seeds]
     rows = []
     for threads in method.threads:
         task = Task(
@@ -57,6 +62,8 @@ def measure(
             threads,
             method.seconds,
             method.rtol,
+            workload.steps,
+            method.openvino,
         )
         row = {"provider": provider.name, "model": workload.name, "title": workload.title}
         with progress.step(f"Measuring {workload.title} on {provider.name}, threads: {threads}"):
@@ -73,7 +80,9 @@ def measure(
 def _figures(provider: BuiltProvider, task: Task, method: Method) -> dict[str, Any]:
     race: Race = _in_child(provider, method, "race", task)
     startups: dict[Side, list[Startup]] = {side: [] for side in SIDES}
-    for number in range(method.rounds):
+    # A decoder starts with its prompt.
+    is_decoding = task.steps is not None and task.steps.phase == "decoding"
+    for number in range(0 if is_decoding else method.rounds):
         for side in reversed(SIDES) if number % 2 else SIDES:
             brief = replace(task, feeds=task.feeds[:1])
             startups[side].append(_in_child(provider, method, "start_up", brief, side))
@@ -92,6 +101,37 @@ def _figures(provider: BuiltProvider, task: Task, method: Method) -> dict[str, A
         "speedup": race.cpu.best_seconds / race.provider.best_seconds if on_hardware else None,
         "latency": {"provider": asdict(race.provider), "cpu": asdict(race.cpu)},
         "startup": best or None,
+        "openvino": _peer_figures(race, on_hardware),
+        "tokens": task.steps and _token_figures(task.steps, race, on_hardware),
+    }
+
+
+def _peer_figures(race: Race, on_hardware: bool) -> dict[str, Any] | None:
+    if race.openvino is None:
+        return None
+    latency = race.openvino.latency if on_hardware else None
+    speedup = latency and latency.best_seconds / race.provider.best_seconds
+    return asdict(race.openvino) | {"speedup": speedup}
+
+
+def _token_figures(steps: Steps, race: Race, on_hardware: bool) -> dict[str, Any]:
+    peer = race.openvino and race.openvino.latency
+    sides = {"provider": race.provider, "cpu": race.cpu, "openvino": peer}
+    rates = {side: steps.new / each.best_seconds for side, each in sides.items() if each}
+    bandwidth = None
+    if on_hardware and race.memory_bytes_per_second:
+        bandwidth = {
+            "weight_bytes": steps.weight_bytes,
+            "weight_bytes_per_second": steps.weight_bytes * rates["provider"],
+            "memory_bytes_per_second": race.memory_bytes_per_second,
+        }
+    return {
+        "phase": steps.phase,
+        "cached": steps.cached,
+        "new": steps.new,
+        "shared_cache": steps.layout.can_share,
+        "per_second": rates,
+        "bandwidth": bandwidth,
     }
 
 

@@ -1,4 +1,4 @@
-"""Seeded inputs for a model that a user brings."""
+"""Inputs for a model that a user brings: seeded, or from a file."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,16 +9,28 @@ import onnx
 from epforge.base.arrays import Array, Feeds
 from epforge.base.errors import UsageError
 from epforge.base.text import suggest
+from epforge.models.user.inputs import read_inputs
 
 _DEFAULT_SIZE = 128
 
 
-def feeds_for(path: Path, sizes: Mapping[str, int]) -> Callable[[int], Feeds]:
-    """`sizes` has symbolic dimensions by name. Any other is 1 if it comes first, and else 128."""
+def read_model(path: Path) -> onnx.ModelProto:
+    """Without its external data."""
     try:
-        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
+        return onnx.load(path, format="protobuf", load_external_data=False)
     except Exception as error:  # Protobuf's own.
         raise UsageError(f"{path} is not an ONNX model: {error}", "Check the file.") from None
+
+
+def stored_feeds(path: Path, inputs: Path) -> Callable[[int], Feeds]:
+    """The seed chooses among the data sets of `inputs`."""
+    sets = read_inputs(read_model(path), inputs)
+    return lambda seed: sets[seed % len(sets)].feeds
+
+
+def feeds_for(path: Path, sizes: Mapping[str, int]) -> Callable[[int], Feeds]:
+    """`sizes` has symbolic dimensions by name. Any other is 1 if it comes first, and else 128."""
+    graph = read_model(path).graph
     stored = {tensor.name for tensor in graph.initializer}
     inputs = {v.name: v.type.tensor_type for v in graph.input if v.name not in stored}
     symbols = sorted({d.dim_param for each in inputs.values() for d in each.shape.dim} - {""})

@@ -6,12 +6,25 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from epforge.base.arrays import Feeds
+    from epforge.models.decoder_layout import Layout
 
 Side = Literal["provider", "cpu"]
 
 
 def with_threads(options: dict[str, str], threads: int) -> dict[str, str]:
     return {key: value.replace("{threads}", str(threads)) for key, value in options.items()}
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A decoder's timed run: `new` tokens behind `cached` ones, as one prompt or one by one."""
+
+    phase: Literal["prompt", "decoding"]
+    cached: int
+    new: int
+    layout: "Layout"
+    #: What each token reads of the model's weights.
+    weight_bytes: int
 
 
 @dataclass(frozen=True)
@@ -22,12 +35,15 @@ class Task:
     model: Path
     #: The float model that `model` is a quantised form of.
     original: Path | None
-    #: All are checked, and the first is timed.
+    #: All are checked, and the last is timed.
     feeds: list["Feeds"]
     threads: int
     seconds: float
     #: In place of the tolerance that goes with the precision.
     rtol: float | None
+    #: For a decoder, whose `feeds` then hold only the tokens.
+    steps: Steps | None = None
+    openvino: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +64,16 @@ class Latency:
 
 
 @dataclass(frozen=True)
+class Peer:
+    """It has a latency and an accuracy, or else a message that says why not."""
+
+    version: str
+    latency: Latency | None = None
+    accuracy: Accuracy | None = None
+    message: str = ""
+
+
+@dataclass(frozen=True)
 class Race:
     device: str
     provider_nodes: int
@@ -55,6 +81,9 @@ class Race:
     accuracy: Accuracy
     provider: Latency
     cpu: Latency
+    openvino: Peer | None
+    #: Measured for decoding on a provider that computes in the host's memory.
+    memory_bytes_per_second: float | None
 
 
 @dataclass(frozen=True)

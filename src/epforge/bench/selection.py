@@ -11,10 +11,14 @@ from epforge.base.targets import is_foreign
 from epforge.base.text import split_list, suggest
 from epforge.bench.catalog import MODELS
 from epforge.bench.inference import Workload
+from epforge.bench.results import Steps
 from epforge.build import pipeline
 from epforge.build.plan import Request, find_component
 from epforge.build.proof import SmokeSettings, find_runtime
 from epforge.runtime.built import BuiltProvider
+
+#: For a decoder, unless the flags give others.
+PROMPT_TOKENS, CACHED_TOKENS, NEW_TOKENS = 512, (32, 1000), 16
 
 
 def choose_workloads(
@@ -33,6 +37,11 @@ def choose_workloads(
             names.append(name)
     if options.dim and not files:
         raise UsageError("--dim is for a --model that is a file.", "Leave it out.")
+    if options.inputs and (len(files) != 1 or options.dim):
+        raise UsageError(
+            "--inputs is for one --model that is a file, and sets all of its sizes.",
+            "Use --model MODEL.onnx --inputs INPUTS.npz, without --dim.",
+        )
     if options.original and not (len(files) == 1 and options.original.is_file()):
         raise UsageError(
             f"--original names {options.original}, which must be the float form of one file.",
@@ -41,7 +50,16 @@ def choose_workloads(
 
     if options.offline:
         os.environ["HF_HUB_OFFLINE"] = "1"
-    workloads = [_from_file(path, options) for path in files]
+    # Exporters call every file model.onnx.
+    are_distinct = len({path.name for path in files}) == len(files)
+    titles = {path: path.name if are_distinct else str(path) for path in files}
+    workloads = [each for path in files for each in _from_file(path, titles[path], options)]
+    counts = options.prompt_tokens, options.cached_tokens, options.new_tokens
+    if any(counts) and not any(workload.steps for workload in workloads):
+        raise UsageError(
+            "--prompt-tokens, --cached-tokens and --new-tokens are for a decoder with a cache.",
+            "Give a --model with input_ids, past_key_values and logits, and no --dim or --inputs.",
+        )
     skipped = {}
     for name in dict.fromkeys(names) if options.model else MODELS:
         entry = MODELS[name]
@@ -57,11 +75,28 @@ def choose_workloads(
     return workloads, skipped
 
 
-def _from_file(path: Path, options: argparse.Namespace) -> Workload:
-    from epforge.bench.inputs import feeds_for  # It imports NumPy and ONNX.
+def _from_file(path: Path, title: str, options: argparse.Namespace) -> list[Workload]:
+    """A decoder has several, unless the flags say what its one run is."""
+    # These import NumPy and ONNX.
+    from epforge.bench.decoders import texts_for, weight_bytes
+    from epforge.bench.inputs import feeds_for, read_model, stored_feeds
+    from epforge.models.decoder_layout import find_layout
 
-    feeds = feeds_for(path, dict(options.dim))
-    return Workload(str(path), path.name, path, options.original, feeds)
+    name, original = str(path), options.original
+    if options.inputs:
+        return [Workload(name, title, path, original, stored_feeds(path, options.inputs))]
+    if options.dim or not (layout := find_layout(model := read_model(path))):
+        return [Workload(name, title, path, original, feeds_for(path, dict(options.dim)))]
+
+    size, length = weight_bytes(model.graph), options.prompt_tokens or PROMPT_TOKENS
+    runs = {f"prompt of {length}": Steps("prompt", 0, length, layout, size)}
+    for cached in options.cached_tokens or CACHED_TOKENS:
+        new = options.new_tokens or NEW_TOKENS
+        runs[f"{cached} cached"] = Steps("decoding", cached, new, layout, size)
+    return [
+        Workload(name, f"{title}, {words}", path, original, texts_for(steps), steps)
+        for words, steps in runs.items()
+    ]
 
 
 def choose_providers(

@@ -29,11 +29,19 @@ class _GrowingCaches:
         self._session = session
         self._outputs = [LOGITS, *(cache.present for cache in layout.caches)]
         self._pasts = {c.past: np.zeros(c.shape(batch, 0), c.dtype) for c in layout.caches}
+        self._length = 0
+        #: Kept, so that rewinding to the same length again copies nothing.
+        self._rewound = 0, self._pasts
 
     def run(self, feeds: Feeds, cached: int) -> Array:
-        pasts = {name: np.ascontiguousarray(x[:, :, :cached]) for name, x in self._pasts.items()}
+        pasts = self._pasts
+        if cached < self._length:
+            if cached != self._rewound[0]:
+                self._rewound = cached, {name: x[:, :, :cached].copy() for name, x in pasts.items()}
+            pasts = self._rewound[1]
         logits, *presents = self._session.ort.run(self._outputs, {**feeds, **pasts})
         self._pasts = dict(zip(pasts, presents, strict=True))
+        self._length = cached + feeds[TOKENS].shape[1]
         return np.asarray(logits)
 
 

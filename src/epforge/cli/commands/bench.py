@@ -1,6 +1,7 @@
 """Compare providers with ONNX Runtime's CPU provider, or measure the build."""
 
 import argparse
+import importlib.util
 import json
 import math
 import os
@@ -12,7 +13,7 @@ from typing import Any
 
 from epforge import __version__
 from epforge.base import outputs
-from epforge.base.errors import UsageError
+from epforge.base.errors import HostError, UsageError
 from epforge.base.files import read_limited
 from epforge.base.locations import parse_path
 from epforge.base.progress import Progress
@@ -23,7 +24,13 @@ from epforge.bench.catalog import MODELS
 from epforge.bench.display import draw_chart, print_report
 from epforge.bench.inference import Method, measure
 from epforge.bench.results import with_threads
-from epforge.bench.selection import choose_providers, choose_workloads
+from epforge.bench.selection import (
+    CACHED_TOKENS,
+    NEW_TOKENS,
+    PROMPT_TOKENS,
+    choose_providers,
+    choose_workloads,
+)
 from epforge.build.plan import Request
 from epforge.cli import arguments
 from epforge.cli.commands.build import add_build_flags, make_request
@@ -74,7 +81,13 @@ def _bench_inference(options: argparse.Namespace, request: Request) -> dict[str,
         rounds=0 if options.latency_only else options.rounds,
         timeout=options.smoke_timeout,
         rtol=options.rtol,
+        openvino=options.openvino,
     )
+    if options.openvino and not importlib.util.find_spec("openvino"):
+        raise HostError(
+            "--openvino needs OpenVINO, which is not installed.",
+            f"Install it: {sys.executable} -m pip install openvino",
+        )
     workloads, skipped = choose_workloads(options, progress)
     models = [path for each in workloads for path in (each.model, each.original)]
     outputs.check_file(options.chart, "--chart", files_read(options, models))
@@ -151,6 +164,36 @@ def _add_inference_flags(parser: arguments.Parser) -> list[argparse.Action]:
         default=[],
         metavar="NAME=SIZE",
         help="a symbolic dimension of a file's inputs (default: 1 if it comes first, else 128)",
+    )
+    group.add_argument(
+        "--inputs",
+        type=parse_path,
+        metavar="PATH",
+        help="an .npz file or an ONNX test-data folder for one --model (default: seeded inputs)",
+    )
+    group.add_argument(
+        "--prompt-tokens",
+        type=arguments.count,
+        metavar="N",
+        help=f"the length of a decoder's prompt (default: {PROMPT_TOKENS})",
+    )
+    group.add_argument(
+        "--cached-tokens",
+        type=arguments.count,
+        nargs="+",
+        action="extend",
+        metavar="N",
+        help="time decoding behind each of these numbers of tokens "
+        f"(default: {' '.join(map(str, CACHED_TOKENS))})",
+    )
+    group.add_argument(
+        "--new-tokens",
+        type=arguments.count,
+        metavar="N",
+        help=f"the tokens that one timed run decodes (default: {NEW_TOKENS})",
+    )
+    group.add_argument(
+        "--openvino", action="store_true", help="time OpenVINO too, which must be installed"
     )
     group.add_argument(
         "--threads", type=_threads, metavar="LIST", help="for each side (default: 1,2)"
