@@ -82,7 +82,7 @@ def test_an_installed_epforge_builds_and_proves_cann(build_cann):
     assert Path(cann["directory"]).is_relative_to(site)
     assert Path(cann["library"]).is_relative_to(site.parent / "build")
     names = [model["name"] for model in cann["smoke"]["models"]]
-    assert names == ["resnet", "vgg", "matmul", "distilbert", "lstm", "quantized"]
+    assert names == ["resnet", "vgg", "matmul", "distilbert", "decoder", "lstm", "quantized"]
     assert build().ok().json()["providers"]["cann"]["smoke_reused"]
     assert with_absolute_includes(site.parent / "build") == []
 

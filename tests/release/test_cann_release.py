@@ -88,7 +88,15 @@ def test_the_manifest_says_where_each_wheel_was_tested(release):
         assert [test["onnxruntime"] for test in wheel["tests"]] == [OLDEST_ORT, newest_ort()]
         for test in wheel["tests"]:
             assert test["status"] == "passed"
-            assert test["models"] == ["resnet", "vgg", "matmul", "distilbert", "lstm", "quantized"]
+            assert test["models"] == [
+                "resnet",
+                "vgg",
+                "matmul",
+                "distilbert",
+                "decoder",
+                "lstm",
+                "quantized",
+            ]
             assert test["qemu"] == (target != host_platform())
             assert test["ran_on"] == "emulated" or not test["qemu"]
 
