@@ -34,7 +34,10 @@ core_library(epforge_core_graph SOURCES
 core_library(epforge_core_parser USES epforge_core_graph SOURCES graph/parse.cc)
 
 core_library(epforge_core_ops USES epforge_core_graph SOURCES
+  ops/attention.cc
   ops/axes.cc
+  ops/blocks.cc
+  ops/cache.cc
   ops/definition.cc
   ops/einsum.cc
   ops/elementwise.cc
@@ -48,6 +51,7 @@ core_library(epforge_core_ops USES epforge_core_graph SOURCES
   ops/recurrence.cc
   ops/reduction.cc
   ops/resize.cc
+  ops/rotary.cc
   ops/sampling.cc
   ops/shape.cc
   ops/shaped.cc
@@ -57,6 +61,8 @@ core_library(epforge_core_ops USES epforge_core_graph SOURCES
 
 set(importers
   import/attention.cc
+  import/blocks.cc
+  import/cached_attention.cc
   import/elementwise.cc
   import/indexing.cc
   import/matrix.cc
@@ -74,6 +80,7 @@ set(importers
 core_library(epforge_core_import USES epforge_core_ops SOURCES
   import/builder.cc
   import/extents.cc
+  import/heads.cc
   import/node.cc
   import/registry.cc
   ${importers})
@@ -87,6 +94,7 @@ core_library(epforge_core_passes USES epforge_core_ops SOURCES
   passes/integer.cc
   passes/memory.cc
   passes/specialize.cc
+  passes/tables.cc
   passes/uses.cc
   passes/widen.cc)
 
@@ -107,12 +115,21 @@ endif()
 core_library(epforge_core_exec USES epforge_core_passes SOURCES
   exec/context.cc
   exec/executor.cc
+  exec/launches.cc
   exec/partition.cc
   exec/placement.cc
   exec/plan.cc
   exec/plan_cache.cc
+  exec/prologue.cc
+  exec/prologue_builder.cc
   exec/storage.cc
+  exec/variation.cc
   exec/weights.cc)
+
+if(NOT EPFORGE_SANITIZE)
+  set_source_files_properties(exec/prologue_builder.cc exec/variation.cc exec/partition.cc
+    exec/weights.cc PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
+endif()
 
 # For providers whose device has memory of its own.
 core_library(epforge_core_device USES epforge_core_exec SOURCES

@@ -47,7 +47,8 @@ struct Operation {
 
 inline constexpr size_t kIndexBoundStride = 64;
 
-// One launch of a prepared kernel. No input overlaps an output.
+// One launch of a prepared kernel. No input overlaps an output, except that an Append's past may be
+// its output.
 struct Step {
   // By the ids of the operation's own graph. Null for an input that was packed.
   const std::vector<void*>& addresses;
@@ -55,6 +56,12 @@ struct Step {
   void* index_bounds;
   // The session's thread pool.
   const Workers& workers;
+  // The host's copy of an operation's spans, if it has any. See ops/cache.h.
+  const HostTensor* spans = nullptr;
+  // Whether the launch is being recorded, or is the last before that. It must then be right for all
+  // spans whose longest is in the same bucket, and so must read them from the device. Every Append
+  // is then in place.
+  bool is_for_capture = false;
 };
 
 // Equal operations share one, also across plans. It belongs to one stream, so no two threads run

@@ -143,16 +143,17 @@ class Driver {
         HostTensor& tensor = tensors.emplace_back(graph_.TypeOf(id), shape);
         for (int64_t i = 0; i < tensor.count(); ++i) tensor.Set(i, i);
       }
-      const std::shared_ptr<CachedPlan> plan = partition.PlanFor(values);
-      for (ValueId id : graph_.outputs) {
-        tensors.emplace_back(graph_.TypeOf(id), plan->graph().ShapeOf(id));
+      const auto [plan, variation] = partition.PlanFor(
+          values, [&](size_t i) { return std::make_shared<const HostTensor>(tensors[i]); });
+      for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+        tensors.emplace_back(graph_.TypeOf(graph_.outputs[i]), plan->OutputShape(i, variation));
       }
       std::vector<Buffer> inputs;
       std::vector<Buffer> outputs;
       for (HostTensor& each : tensors) {
         (inputs.size() < values.size() ? inputs : outputs).push_back({each.data()});
       }
-      plan->Run(inputs, outputs, NoWorkers());
+      plan->Run(variation, inputs, outputs, NoWorkers());
       for (size_t k = values.size(); k < tensors.size(); ++k) {
         for (int64_t i = 0; i < tensors[k].count(); ++i) std::cout << tensors[k].Get(i) << ' ';
         std::cout << "| ";

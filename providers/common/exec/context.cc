@@ -16,7 +16,8 @@ constexpr size_t kBytesPerKernel = sizeof(CachedKernel) + sizeof(Op) + 1024;
 void* GrowingScratch::Take(size_t bytes) {
   if (bytes == 0) return nullptr;
   const size_t end = used_ + rules_.Footprint(bytes);
-  if (end > SizeOf(block_)) {
+  const size_t wanted = end * headroom_;
+  if (wanted > SizeOf(block_)) {
     if (block_) moved_ = true;
     if (block_ && used_ == 0) {
       // Holding the old blocks too could fail a run that a fresh session has room for.
@@ -25,7 +26,7 @@ void* GrowingScratch::Take(size_t bytes) {
       block_.reset();
     }
     // Large enough for the whole operation, so that the next run does not grow it again.
-    Block larger = storage_.Take(SizeClass(end));
+    Block larger = storage_.Take(SizeClass(wanted));
     if (block_) outgrown_.push_back(std::move(block_));
     block_ = std::move(larger);
   }
@@ -34,13 +35,14 @@ void* GrowingScratch::Take(size_t bytes) {
 
 void* GrowingScratch::Workspace(size_t bytes) {
   if (bytes == 0) return nullptr;
-  if (rules_.Footprint(bytes) > SizeOf(workspace_)) {
+  const size_t wanted = rules_.Footprint(bytes) * headroom_;
+  if (wanted > SizeOf(workspace_)) {
     if (workspace_) {
       moved_ = true;
       stream_.Synchronize();
       workspace_.reset();
     }
-    workspace_ = storage_.Take(SizeClass(rules_.Footprint(bytes)));
+    workspace_ = storage_.Take(SizeClass(wanted));
   }
   return workspace_.get();
 }

@@ -17,7 +17,11 @@ class GrowingScratch final : public Scratch {
 
   void* Take(size_t bytes) override;
   void* Workspace(size_t bytes) override;
-  void BeginOperation() { used_ = 0; }
+  // It then keeps `headroom` times the memory that the operation asks for.
+  void BeginOperation(double headroom) {
+    used_ = 0;
+    headroom_ = headroom;
+  }
   // Whether memory that it once gave out has been replaced since the last `Settle`.
   bool HasMoved() const { return moved_; }
   // For when the stream has run, and so needs no outgrown block.
@@ -30,6 +34,7 @@ class GrowingScratch final : public Scratch {
   Block block_;
   Block workspace_;
   size_t used_ = 0;
+  double headroom_ = 1;
   bool moved_ = false;
   std::vector<Block> outgrown_;
 };
@@ -43,7 +48,12 @@ struct CachedKernel {
 struct PreparedPlan {
   // One for each of the plan's kernels, once it has run here.
   std::vector<std::shared_ptr<CachedKernel>> kernels;
+  // Of a variable plan, those that the kernels are prepared for.
+  Shape lengths;
   bool has_run = false;
+  // The last run's caches, and the bucket of their lengths.
+  std::vector<void*> caches;
+  int64_t bucket = 0;
   // It holds addresses in the arena and in the scratch memory.
   std::unique_ptr<Capture> capture;
 };
@@ -84,6 +94,10 @@ class Context {
   std::vector<void*> addresses;
   std::vector<void*> operands;
   std::vector<size_t> undelivered;
+  // The same for its inputs with any arguments, and for the sizes of those and of the outputs.
+  std::vector<Buffer> inputs;
+  std::vector<size_t> input_bytes;
+  std::vector<size_t> output_bytes;
 
  private:
   friend class ContextPool;

@@ -7,13 +7,30 @@
 namespace epforge {
 namespace {
 
-class LoadedPartition final : public Weights {
+class LoadedPartition final : public VariableWeights {
  public:
   LoadedPartition(std::shared_ptr<Session> session, const Graph& graph)
       : session_(std::move(session)), weights_(session_->weights.Load(graph)) {}
 
   std::unique_ptr<Plan> Prepare(std::shared_ptr<const Graph> specialized) override {
     Graph graph = *specialized;
+    Finish(graph);
+    return CreatePlan(*session_, weights_.addresses, std::move(graph), {});
+  }
+
+  std::unique_ptr<VariablePlan> PrepareVariable(Samples samples) override {
+    Finish(samples.earlier);
+    Finish(samples.later);
+    Variability variability(samples);
+    for (const Op& op : samples.later.ops) {
+      if (!Is(op, kAliases) && variability.Varies(op)) session_->kernels->Check(samples.later, op);
+    }
+    return CreatePlan(*session_, weights_.addresses, std::move(samples.later),
+                      std::move(variability));
+  }
+
+ private:
+  void Finish(Graph& graph) const {
     for (Op& op : graph.ops) {
       const auto found = weights_.packed.find(op.output);
       if (found != weights_.packed.end()) op.packed = found->second;
@@ -21,10 +38,8 @@ class LoadedPartition final : public Weights {
     session_->kernels->Rewrite(graph);
     Verify(graph, Phase::kPlanned);
     VerifyOperations(graph, /*planned=*/true);
-    return CreatePlan(*session_, weights_.addresses, std::move(graph));
   }
 
- private:
   const std::shared_ptr<Session> session_;
   const LoadedWeights weights_;
 };

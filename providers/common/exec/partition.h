@@ -5,7 +5,8 @@
 
 namespace epforge {
 
-// A graph that a backend has loaded, with a plan for each recent set of shapes.
+// A graph that a backend has loaded, with a plan for each recent set of shapes. A decoder's steps
+// share a variable plan.
 class Partition {
  public:
   // It is shown the graph of each new plan, before the backend's own passes.
@@ -16,18 +17,25 @@ class Partition {
             WeightNumbering numbering, Observer observer = {});
 
   const Graph& graph() const { return graph_; }
-  // Whether a plan depends on this input's content, and not only on its shape.
-  bool DeterminesShapes(size_t input) const { return determines_shapes_[input]; }
 
-  // `inputs` have their shapes, and those that determine other shapes their contents.
-  std::shared_ptr<CachedPlan> PlanFor(const std::vector<Value>& inputs);
+  // `inputs` have their shapes. `read` is asked only for the contents that a plan depends on.
+  FoundPlan PlanFor(std::vector<Value> inputs, const ContentReader& read);
 
  private:
+  std::optional<Planned> Generalize(const std::shared_ptr<const Graph>& later,
+                                    const std::vector<const Graph*>& recent,
+                                    const PlanCache::Evaluator& evaluate);
+
   const std::shared_ptr<Backend> backend_;
   const Observer observer_;
   Graph graph_;
   std::vector<bool> determines_shapes_;
   std::unique_ptr<Weights> weights_;
+  // The same, if the partition has a cache and the backend has variable plans.
+  VariableWeights* variable_weights_ = nullptr;
+  // An attempt that fails late doubles the pause before the next. The cache's lock guards these.
+  size_t pause_ = 0;
+  size_t pause_left_ = 0;
   PlanCache plans_;
 };
 

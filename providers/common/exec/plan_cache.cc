@@ -32,32 +32,52 @@ size_t BytesOf(const Graph& graph) {
 
 }  // namespace
 
-CachedPlan::CachedPlan(std::shared_ptr<const Graph> graph, std::unique_ptr<Plan> plan,
-                       std::shared_ptr<PlanBytes> session_bytes)
-    : graph_(std::move(graph)),
-      plan_(std::move(plan)),
-      graph_bytes_(BytesOf(*graph_)),
+CachedPlan::CachedPlan(Planned planned, std::shared_ptr<PlanBytes> session_bytes)
+    : planned_(std::move(planned)),
+      graph_bytes_(BytesOf(graph())),
       session_bytes_(std::move(session_bytes)) {
+  if (prologue()) {
+    for (const Length& length : prologue()->lengths()) capacities_.push_back(length.capacity);
+  }
   Recount();
 }
 
-void CachedPlan::Run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs,
-                     const Workers& workers) {
-  plan_->Run(inputs, outputs, workers);
+Shape CachedPlan::OutputShape(size_t index, const Variation& variation) const {
+  const Shape& shape = graph().ShapeOf(graph().outputs[index]);
+  return prologue() ? planned_.outputs[index].Of(shape, variation.lengths) : shape;
+}
+
+size_t CachedPlan::OutputCapacity(size_t index) const {
+  const ValueId id = graph().outputs[index];
+  return prologue() ? planned_.outputs[index].BytesOf(graph().values[id], capacities_)
+                    : graph().BytesOf(id);
+}
+
+void CachedPlan::Run(const Variation& variation, const std::vector<Buffer>& inputs,
+                     const std::vector<Buffer>& outputs, const Workers& workers) {
+  if (prologue()) {
+    static_cast<VariablePlan&>(*planned_.plan).RunWith(variation, inputs, outputs, workers);
+  } else {
+    planned_.plan->Run(inputs, outputs, workers);
+  }
   Recount();
 }
 
 void CachedPlan::Recount() {
-  const size_t bytes = graph_bytes_ + plan_->CachedBytes();
+  const size_t bytes = graph_bytes_ + planned_.plan->CachedBytes();
   if (bytes != counted_) *session_bytes_ += bytes - counted_.exchange(bytes);
 }
 
-std::shared_ptr<CachedPlan> PlanCache::Find(const std::vector<Value>& inputs, const Planner& make) {
+FoundPlan PlanCache::Find(const std::vector<Value>& inputs, const Evaluator& evaluate,
+                          const Planner& make) {
   std::string key = KeyOf(inputs);
   // Planning is quick, and threads that want the same plan should not each make it.
   const std::lock_guard lock(mutex_);
-  const auto matches = [&](const auto& entry) { return entry.first == key; };
-  const auto found = std::find_if(plans_.begin(), plans_.end(), matches);
+  std::optional<Variation> variation;
+  const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const auto& entry) {
+    const std::optional<Prologue>& prologue = entry.second->prologue();
+    return prologue ? (variation = evaluate(*prologue)).has_value() : entry.first == key;
+  });
   const bool is_new = found == plans_.end();
   if (!is_new) plans_.splice(plans_.begin(), plans_, found);
 
@@ -66,11 +86,13 @@ std::shared_ptr<CachedPlan> PlanCache::Find(const std::vector<Value>& inputs, co
     plans_.pop_back();
   }
   if (is_new) {
-    auto [graph, plan] = make();
-    plans_.emplace_front(std::move(key), std::make_shared<CachedPlan>(
-                                             std::move(graph), std::move(plan), session_bytes_));
+    std::vector<const Graph*> recent;
+    for (const auto& entry : plans_) recent.push_back(&entry.second->graph());
+    auto plan = std::make_shared<CachedPlan>(make(recent), session_bytes_);
+    if (plan->prologue()) variation = evaluate(*plan->prologue()).value();
+    plans_.emplace_front(std::move(key), std::move(plan));
   }
-  return plans_.front().second;
+  return {plans_.front().second, std::move(variation).value_or(Variation())};
 }
 
 }  // namespace epforge

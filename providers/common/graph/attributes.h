@@ -110,6 +110,8 @@ struct Sampling {
   bool aligns_corners = false;
 };
 
+// The first inputs are batches of matrices: the queries, the transposed keys and the values. The
+// queries may have a multiple of the others' matrices, and then neighbours share keys and values.
 // Between the two products: scale, add a bias, fill what a boolean mask hides, and take the
 // softmax. The bias is the fourth input and the mask the last. Both broadcast to the scores.
 struct Attending {
@@ -122,6 +124,46 @@ struct Attending {
   bool adds_last = false;
   // Whether a row of weights that is NaN becomes zeros.
   bool zeroes_nan = false;
+  // Whether the keys are not transposed, and so have a row each, as in a cache.
+  bool keys_are_rows = false;
+};
+
+// Attention to a cache. The inputs are the queries [batch, heads, count, width], the keys and the
+// values [batch, groups, capacity, width], and the spans of ops/cache.h. Neighbouring heads share a
+// group. A query sees the keys up to its own row that lie before the span's end, and gives zeros if
+// there are none. The rows from the end on may hold anything, also NaN.
+struct Causality {
+  // 0 stands for one over the root of the width, until the shapes are inferred.
+  float scale = 0;
+  // How many rows a query sees, its own among them. 0 for all.
+  int64_t window = 0;
+  // Unless it is 0, a score becomes `cap * tanh(score / cap)`.
+  float cap = 0;
+};
+
+// Rotary embedding. The inputs have four axes: rows, and the cosines and sines, which broadcast
+// along the first three. The result is `x * cosines + turned(x) * sines`, where a pair (a, b)
+// turns into (-b, a). Where a row is wider than the tables, the rest of it is copied.
+struct Rotating {
+  // Whether neighbours make a pair, and not the two halves.
+  bool interleaved = false;
+  bool may_be_partial = false;
+  // It reads this part of the third axis, or all of it for no `heads`.
+  int64_t first_head = 0;
+  int64_t heads = 0;
+};
+
+// Rows of `depth` small integers, low bits first. Each block of `size` has a scale, and an integer
+// q stands for `(q - zero point) * scale`. A row's bytes fill whole blocks.
+struct Blocks {
+  int64_t bits = 4;
+  bool is_signed = false;
+  int64_t size = 0;
+  int64_t depth = 0;
+  // How far the model lets a product round its other factor: from 2 to float16, with 4 to int8.
+  int64_t accuracy_level = 0;
+
+  int64_t PerRow() const { return (depth + size - 1) / size; }
 };
 
 // How an update joins the element that it lands on. Of several that replace one, any may stay.
@@ -219,6 +261,7 @@ struct AxisRange {
 using Attributes =
     std::variant<std::monostate, Coefficients, Bounds, Window, GemmForm, Normalization, Axis, Axes,
                  SliceRange, Padding, Bordering, Resampling, Reduction, Part, Reshaping, AxisRange,
-                 Sampling, Attending, Merging, Ranking, Scanning, Recurrent, Equation>;
+                 Sampling, Attending, Merging, Ranking, Scanning, Recurrent, Equation, Causality,
+                 Rotating, Blocks>;
 
 }  // namespace epforge

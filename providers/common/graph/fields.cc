@@ -111,7 +111,29 @@ Record Describe(Attending& a) {
            {"hides_where_true", &a.hides_where_true},
            {"fill", &a.fill},
            {"adds_last", &a.adds_last},
-           {"zeroes_nan", &a.zeroes_nan}}};
+           {"zeroes_nan", &a.zeroes_nan},
+           {"keys_are_rows", &a.keys_are_rows}}};
+}
+
+Record Describe(Causality& a) {
+  return {"Causality", {{"scale", &a.scale}, {"window", &a.window}, {"cap", &a.cap}}};
+}
+
+Record Describe(Rotating& a) {
+  return {"Rotating",
+          {{"interleaved", &a.interleaved},
+           {"may_be_partial", &a.may_be_partial},
+           {"first_head", &a.first_head},
+           {"heads", &a.heads}}};
+}
+
+Record Describe(Blocks& a) {
+  return {"Blocks",
+          {{"bits", &a.bits},
+           {"is_signed", &a.is_signed},
+           {"size", &a.size},
+           {"depth", &a.depth},
+           {"accuracy_level", &a.accuracy_level}}};
 }
 
 Record Describe(Merging& a) {

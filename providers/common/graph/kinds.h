@@ -22,8 +22,16 @@ namespace epforge {
   X(Conv) X(ConvTranspose) X(MaxPool) X(AveragePool)                                           \
   /* Gemm: GemmForm. MatMul has a bias only where a backend asked for that. */                 \
   X(MatMul) X(Gemm)                                                                            \
-  /* Attending. Queries, transposed keys and values, all of one batch, and then any masks. */  \
-  X(Attention)                                                                                 \
+  /* Attending and Causality, which name the inputs. */                                        \
+  X(Attention) X(CausalAttention)                                                              \
+  /* Gives a cache with new rows. ops/cache.h describes the inputs. */                         \
+  X(Append)                                                                                    \
+  /* Rotating, which names the inputs. */                                                      \
+  X(Rotary)                                                                                    \
+  /* Blocks. Rows, then constants: the bytes, the scales and any zero points, as floats. */    \
+  X(BlockMatMul)                                                                               \
+  /* Blocks. Gives a list of floats, with one for each number in its input's bytes. */         \
+  X(Unpack)                                                                                    \
   /* Axis. The inputs are a tensor, its scales and its zero points. */                         \
   X(Quantize) X(Dequantize)                                                                    \
   /* What quantises a tensor to uint8, from its range. */                                      \
@@ -42,6 +50,8 @@ namespace epforge {
   X(Recurrence)                                                                                \
   /* Normalization. LayerNorm's scale and bias are optional. */                                \
   X(BatchNorm) X(LayerNorm)                                                                    \
+  /* Normalization. Rows, their scale and any addend. With that, the sum is a second output. */\
+  X(RmsNorm)                                                                                   \
   /* Axis. Split has an output for each part, and some of those may be empty. */               \
   X(Softmax) X(LogSoftmax) X(ArgMax) X(ArgMin) X(Concat) X(Gather) X(Split)                    \
   /* Axes: ascending, or for Transpose the permutation. */                                     \
@@ -51,10 +61,12 @@ namespace epforge {
   /* Always replaced by their parts while planning, so no kernel sees them. */                 \
   X(GatherElements) X(GatherND) X(ScatterElements) X(ScatterND) X(TopK) X(OneHot) X(Einsum)    \
   X(GridSample) X(Unfold)                                                                      \
-  /* A view, which moves nothing. */                                                           \
-  X(Reshape)                                                                                   \
+  /* Views, which move nothing. The second gives the bytes of a tensor of 4-bit numbers. */    \
+  X(Reshape) X(Bytes)                                                                          \
+  /* Evaluated at load, so no kernel sees it. */                                               \
+  X(BlockWeights)                                                                              \
   /* Evaluated while planning, so no kernel sees them. */                                      \
-  X(Shape) X(Size) X(Range)
+  X(Shape) X(Size) X(Range) X(Lengths)
 // clang-format on
 
 enum class OpKind {

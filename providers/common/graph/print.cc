@@ -65,6 +65,11 @@ class Printer {
     return std::move(text_ += '\n');
   }
 
+  std::string Print(const Attributes& attributes) && {
+    PrintRecord(attributes);
+    return std::move(text_);
+  }
+
  private:
   void PrintName(ValueId id) {
     if (id == kNoValue) return Append(text_, "_");
@@ -176,5 +181,7 @@ class Printer {
 std::string Print(const Graph& graph, const ValueNames& names) {
   return Printer(graph, names).Print();
 }
+
+std::string Print(const Attributes& attributes) { return Printer({}, {}).Print(attributes); }
 
 }  // namespace epforge

@@ -19,6 +19,9 @@ using ValueNames = std::vector<std::string>;
 // It has all that `Parse` needs to make the same graph, but for the contents of large weights.
 std::string Print(const Graph& graph, const ValueNames& names = {});
 
+// Equal attributes, and no others, have equal texts.
+std::string Print(const Attributes& attributes);
+
 // Fails with the line's number. It is in the target epforge_core_parser, which providers lack.
 Graph Parse(std::string_view text, ValueNames& names);
 

@@ -75,6 +75,8 @@ inline constexpr TypeSet kIntegers{kIndices, kBytes, DataType::kInt16};
 inline constexpr TypeSet kAllTypes{kFloats, kIntegers, DataType::kDouble, DataType::kBool};
 // Those that the importers take from a model.
 inline constexpr TypeSet kImportedTypes{kAllTypes, DataType::kBfloat16};
+// A few of ORT's operators also take these.
+inline constexpr TypeSet kNibbles{DataType::kInt4, DataType::kUint4};
 // A backend that can cast these to float and back gets the operations that it lacks in float.
 inline constexpr TypeSet kNarrowFloats{DataType::kFloat16, DataType::kBfloat16};
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "import/extents.h"
+#include "import/heads.h"
 #include "import/registry.h"
 
 namespace epforge {
@@ -20,23 +21,8 @@ struct Heads {
   ValueId past_length = kNoValue;
 };
 
-int64_t ReadCount(const Builder& b, const char* attribute) {
-  const int64_t count = b.node().Int(attribute, 0);
-  if (count < 1) Refuse(Cause::kInvalid, attribute, " is not valid");
-  return count;
-}
-
-// From [batch, length, heads * width].
 ValueId SplitHeads(Builder& b, ValueId x, int64_t heads) {
-  const ValueId width = b.WithScalar(OpKind::kDiv, Extent(b, x, 2), heads);
-  const ValueId shape = List(b, {b.ShapeOf(x, {0, 2}), b.Ints({heads}), width});
-  return Permuted(b, b.Reshape(x, shape), {0, 2, 1, 3});
-}
-
-ValueId JoinHeads(Builder& b, ValueId x) {
-  const ValueId turned = Permuted(b, x, {0, 2, 1, 3});
-  const ValueId width = b.Mul(Extent(b, turned, 2), Extent(b, turned, 3));
-  return b.Reshape(turned, List(b, {b.ShapeOf(turned, {0, 2}), width}));
+  return Permuted(b, AsHeads(b, x, heads), {0, 2, 1, 3});
 }
 
 void PrependPast(Builder& b, Heads& heads, ValueId keys, ValueId values) {

@@ -270,7 +270,7 @@ constexpr Importer kImporters[] = {
     {"Sin", OpKind::kSin, ImportDirectly},
     {"Sinh", OpKind::kSinh, ImportDirectly},
     {"Softplus", OpKind::kSoftplus, ImportDirectly},
-    {"Sqrt", OpKind::kSqrt, ImportDirectly, OpKind::kLayerNorm},
+    {"Sqrt", OpKind::kSqrt, ImportDirectly, {OpKind::kLayerNorm, OpKind::kRmsNorm}},
     {"Sub", OpKind::kSub, ImportDirectly},
     {"Sum", OpKind::kAdd, ImportSum, OpKind::kCast},
     {"Tan", OpKind::kTan, ImportDirectly},

@@ -1,5 +1,7 @@
 // Normalisations and Softmax.
 
+#include "ops/normalization.h"
+
 #include "import/extents.h"
 #include "import/registry.h"
 
@@ -70,13 +72,11 @@ void ImportGroupNormalization(Builder& b) {
   SetScaledByChannel(b, b.Reshape(Standardize(b, grouped, 2), b.ShapeOf(x)));
 }
 
-// `x` over the root of its mean square, times `scale`. It is left in float.
-ValueId ByRootMeanSquare(Builder& b, ValueId x, ValueId scale, int64_t axis) {
-  x = b.Widened(x);
-  const ValueId mean = b.Emit(OpKind::kReduceMean, {b.Mul(x, x)}, Reduction{false, axis});
-  const ValueId root = b.Emit(OpKind::kSqrt, {b.WithScalar(OpKind::kAdd, mean, Epsilon(b))});
-  const ValueId normalized = b.Emit(OpKind::kDiv, {x, root});
-  return b.Mul(normalized, b.Cast(scale, b.graph().TypeOf(x)));
+// Whether the scale at this input suits the kind RmsNorm.
+bool ScalesRows(const Builder& b, size_t scale) {
+  const std::optional<Shape>& shape = b.graph().values[b.Input(scale)].shape;
+  return kAllFloats.Has(b.InputType(0)) && b.InputType(scale) == b.InputType(0) && shape &&
+         shape->size() == 1 && shape->front() > 1;
 }
 
 // Also for ORT's own SimplifiedLayerNormalization, which is in ONNX's domain.
@@ -84,7 +84,10 @@ void ImportRmsNormalization(Builder& b) {
   if (b.node().Int("stash_type", 1) == static_cast<int>(DataType::kDouble)) {
     Refuse(Cause::kAttribute, "a stash_type of double is not implemented");
   }
-  b.SetRounded(ByRootMeanSquare(b, b.Input(0), b.Input(1), b.node().Int("axis", -1)));
+  const Normalization form{b.node().Int("axis", -1), Epsilon(b)};
+  b.SetRounded(form.axis == -1 && ScalesRows(b, 1)
+                   ? b.Emit(OpKind::kRmsNorm, {b.Input(0), b.Input(1)}, form)
+                   : ByRootMeanSquare(b, b.Input(0), b.Input(1), form));
   b.RefuseUnread();
 }
 
@@ -107,7 +110,14 @@ ValueId Skipped(Builder& b, size_t bias) {
 void ImportSkipLayerNormalization(Builder& b) { b.SetRounded(NormalizeRows(b, Skipped(b, 4), 2)); }
 
 void ImportSkipRmsNormalization(Builder& b) {
-  b.SetRounded(ByRootMeanSquare(b, Skipped(b, 3), b.Input(2), -1));
+  const Normalization form{-1, Epsilon(b)};
+  if (b.node().HasInput(3) || !ScalesRows(b, 2)) {
+    return b.SetRounded(ByRootMeanSquare(b, Skipped(b, 3), b.Input(2), form));
+  }
+  const Builder::Values results =
+      b.EmitSeveral(2, OpKind::kRmsNorm, {b.Input(0), b.Input(2), b.Input(1)}, form);
+  b.SetOutput(results[0]);
+  b.SetOutput(results[1], 3);
 }
 
 void ImportEmbedLayerNormalization(Builder& b) {
@@ -207,11 +217,11 @@ constexpr Importer kImporters[] = {
     {"RMSNormalization",
      OpKind::kSqrt,
      ImportRmsNormalization,
-     {OpKind::kMul, OpKind::kReduceMean, OpKind::kAdd, OpKind::kDiv}},
+     {OpKind::kRmsNorm, OpKind::kMul, OpKind::kReduceMean, OpKind::kAdd, OpKind::kDiv}},
     {"SimplifiedLayerNormalization",
      OpKind::kSqrt,
      ImportRmsNormalization,
-     {OpKind::kMul, OpKind::kReduceMean, OpKind::kAdd, OpKind::kDiv}},
+     {OpKind::kRmsNorm, OpKind::kMul, OpKind::kReduceMean, OpKind::kAdd, OpKind::kDiv}},
     {"Softmax", OpKind::kSoftmax, ImportSoftmax, OpKind::kAttention},
     {"com.microsoft:EmbedLayerNormalization",
      OpKind::kLayerNorm,
@@ -225,7 +235,7 @@ constexpr Importer kImporters[] = {
     {"com.microsoft:SkipSimplifiedLayerNormalization",
      OpKind::kSqrt,
      ImportSkipRmsNormalization,
-     {OpKind::kMul, OpKind::kReduceMean, OpKind::kAdd, OpKind::kDiv}},
+     {OpKind::kRmsNorm, OpKind::kMul, OpKind::kReduceMean, OpKind::kAdd, OpKind::kDiv}},
 };
 const ImporterRegistration kRegistration(kImporters);
 

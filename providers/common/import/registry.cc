@@ -76,12 +76,13 @@ const Importer& FindImporter(const Node& node, const Graph& graph) {
 }
 
 // Checks the types, and says whether all the node's tensors are small.
-bool CheckValues(const Node& node, const Graph& graph) {
+bool CheckValues(const Node& node, const Graph& graph, const Importer& importer) {
+  const TypeSet types{kImportedTypes, importer.takes_nibbles ? kNibbles : TypeSet()};
   bool small = true;
   for (const auto* ids : {&node.inputs, &node.outputs}) {
     for (ValueId id : *ids) {
       if (id == kNoValue) continue;
-      if (!kImportedTypes.Has(graph.TypeOf(id))) {
+      if (!types.Has(graph.TypeOf(id))) {
         Refuse(Cause::kType, Name(graph.TypeOf(id)), " values are not supported");
       }
       small = small && IsSmall(graph.values[id]);
@@ -156,7 +157,7 @@ void ImportNode(const Node& node, Graph& graph) {
   const Importer& importer = FindImporter(node, graph);
   Op origin;
   origin.node = node.Label();
-  origin.small = CheckValues(node, graph);
+  origin.small = CheckValues(node, graph, importer);
 
   const size_t first = graph.ops.size();
   Builder builder(node, importer.kind, graph, origin);

@@ -30,6 +30,12 @@ struct Importer {
     return limited;
   }
 
+  constexpr Importer WithNibbles() const {
+    Importer extended = *this;
+    extended.takes_nibbles = true;
+    return extended;
+  }
+
   // The operator's. In another domain than ONNX's own, it is `domain:Operator`.
   const char* name;
   // The kind that does the operator's main work, and so decides its types.
@@ -39,6 +45,8 @@ struct Importer {
   Import* import;
   // Those that the page of operators may show.
   TypeSet types = kImportedTypes;
+  // Whether its inputs may also be of the 4-bit types.
+  bool takes_nibbles = false;
 };
 
 // Each operator family's file holds one of these. Its array is constexpr, or else a reduced build

@@ -62,11 +62,25 @@ bool CanEvaluate(const Op& op) {
          (op.small && (definition.evaluate || definition.Is(kEvaluatesInParts)));
 }
 
+bool CanCount(const Graph& graph, const Op& op) {
+  const Definition& definition = Define(op.kind);
+  const auto is_whole = [&](ValueId id) {
+    const Value& value = graph.values[id];
+    if (value.constant && !value.host) return false;
+    // A mask's two levels are constant floats.
+    return TypeSet{kIndices, DataType::kBool}.Has(value.type) || (value.host && !definition.count);
+  };
+  return (definition.evaluate || definition.count || definition.Is(kEvaluatesInParts)) &&
+         !op.quantized && std::all_of(op.inputs.begin(), op.inputs.end(), is_whole);
+}
+
 void Evaluate(Graph& graph, const Op& op) {
+  const Definition& definition = Define(op.kind);
+  Definition::Evaluate* const evaluate = definition.count ? definition.count : definition.evaluate;
   for (size_t i = 0; i < op.OutputCount(); ++i) {
     Value& value = graph.values[op.Output(i)];
     auto result = std::make_shared<HostTensor>(value.type, *value.shape);
-    if (result->count() > 0) Define(op.kind).evaluate(graph, op, i, *result);
+    if (result->count() > 0) evaluate(graph, op, i, *result);
     value.host = std::move(result);
     value.constant = true;
   }

@@ -33,6 +33,14 @@ enum Trait : uint32_t {
   kEvaluatesInParts = 1 << 9,
   // It has no kernel and no inference. A plan replaces it with its parts, which give the shape.
   kComposite = 1 << 10,
+  // The last input has the spans of ops/cache.h, and the large inputs are caches.
+  kHasSpans = 1 << 11,
+  // The host computes its inputs from the integers that a run is given, however many those are.
+  kCounts = 1 << 12,
+  // Of constants it is evaluated at load, although its result is larger than they are.
+  kUnpacks = 1 << 13,
+  // Its inputs are always constants that are at hand, so it needs no kernel.
+  kFolded = 1 << 14,
 };
 
 // Which of an operation's inputs can have their axes in another order, along with its output.
@@ -72,6 +80,8 @@ struct Definition {
   Infer* infer = nullptr;
   InferFurther* infer_further = nullptr;
   Evaluate* evaluate = nullptr;
+  // In the place of that, for a kind that the host computes only on integers.
+  Evaluate* count = nullptr;
   Formula* formula = nullptr;
   Simplify* simplify = nullptr;
   Reorder* reorder = nullptr;
@@ -97,6 +107,8 @@ void InferShapes(Graph& graph, Op& op);
 
 // Whether the host can compute it while planning.
 bool CanEvaluate(const Op& op);
+// Whether it can do so for integers, such as a mask and the lengths in it, whatever their number.
+bool CanCount(const Graph& graph, const Op& op);
 // Gives the outputs their contents. They have their shapes, and the host knows the inputs.
 void Evaluate(Graph& graph, const Op& op);
 

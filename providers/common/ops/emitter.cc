@@ -10,7 +10,7 @@ namespace {
 // Those that a backend may look at when it is asked about a part of `whole`.
 Attributes SampleAttributes(OpKind kind, const Op& whole) {
   if (kind == OpKind::kScatter || kind == OpKind::kArgSort) return whole.attributes;
-  if (kind == OpKind::kGather || kind == OpKind::kConcat) return Axis{};
+  if (KindSet{OpKind::kGather, OpKind::kConcat, OpKind::kSoftmax}.Has(kind)) return Axis{};
   if (kind == OpKind::kReduceSum) return Reduction{};
   if (kind == OpKind::kPad) return Padding{};
   if (kind == OpKind::kClip) return Bounds{0, 1};

@@ -153,7 +153,7 @@ constexpr Kind kKinds[] = {
     Kind(OpKind::kArgSort, InferArgSort),
     Kind(OpKind::kScatter, InferScatter).Inputs(3).Simplified(SimplifyScatter),
     Composite(OpKind::kGatherElements, DecomposeGatherElements).Inputs(2),
-    Composite(OpKind::kGatherND, DecomposeGatherND).Inputs(2),
+    Composite(OpKind::kGatherND, DecomposeGatherND, kEvaluatesInParts).Inputs(2),
     Composite(OpKind::kOneHot, DecomposeOneHot).Inputs(3),
     Composite(OpKind::kScatterElements, DecomposeScatterElements).Inputs(3),
     Composite(OpKind::kScatterND, DecomposeScatterND).Inputs(3),

@@ -43,10 +43,6 @@ Shape InferByteMatMul(const Graph& graph, Op& op) {
   return MatMulShape(graph.ShapeOf(op.inputs[0]), right);
 }
 
-Shape InferAttention(const Graph& graph, Op& op) {
-  return MatMulShape(InferMatMul(graph, op), graph.ShapeOf(op.inputs[2]));
-}
-
 Shape InferGemm(const Graph& graph, Op& op) {
   const GemmForm& form = op.As<GemmForm>();
   const Shape& left = graph.ShapeOf(op.inputs[0]);
@@ -88,7 +84,6 @@ void SimplifyGemm(Emitter& e, Op& op) {
 }
 
 constexpr Kind kKinds[] = {
-    Kind(OpKind::kAttention, InferAttention).Inputs(3, 5),
     Kind(OpKind::kByteMatMul, InferByteMatMul).Inputs(2).Simplified(SimplifyByteMatMul),
     Kind(OpKind::kGemm, InferGemm, kHasWeights).Inputs(2, 3).Simplified(SimplifyGemm),
     Kind(OpKind::kMatMul, InferMatMul, kHasWeights).Inputs(2, 3).Simplified(SimplifyMatMul),

@@ -1,5 +1,6 @@
 // Reductions, running sums, ArgMax and ArgMin.
 
+#include "graph/view.h"
 #include "ops/registry.h"
 #include "ops/shaped.h"
 
@@ -37,6 +38,19 @@ void SimplifyReduction(Emitter& e, Op& op) {
 }
 
 Number Zero(DataType) { return 0; }
+
+// Integers wrap around, as in a kernel.
+void EvaluateSum(const Graph& graph, const Op& op, size_t, HostTensor& result) {
+  const HostTensor& terms = graph.HostOf(op.inputs[0]);
+  Shape kept = terms.shape();
+  for (int64_t axis : op.As<Axes>().axes) kept[axis] = 1;
+  const View view = View::Broadcasting(kept, terms.shape());
+  std::vector<uint64_t> sums(result.count());
+  for (int64_t i = 0; i < terms.count(); ++i) {
+    sums[sums.size() == 1 ? 0 : view.Locate(i)] += static_cast<int64_t>(terms.Get(i));
+  }
+  for (int64_t i = 0; i < result.count(); ++i) result.Set(i, static_cast<int64_t>(sums[i]));
+}
 
 // Multiplies one half by the other, until one element is left.
 void DecomposeProduct(Emitter& e, const Op& op) {
@@ -97,7 +111,7 @@ constexpr Kind kKinds[] = {
     // ONNX leaves the mean of nothing undefined, and ORT gives 0.
     Reducing(OpKind::kReduceMean, SimplifyReduction<Zero>),
     Reducing(OpKind::kReduceMin, SimplifyReduction<Highest>),
-    Reducing(OpKind::kReduceSum, SimplifyReduction<Zero>),
+    Reducing(OpKind::kReduceSum, SimplifyReduction<Zero>).Counted(EvaluateSum),
 };
 const KindRegistration kRegistration(kKinds);
 

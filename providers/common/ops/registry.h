@@ -26,6 +26,9 @@ class Kind {
   constexpr Kind Evaluated(Definition::Evaluate* evaluate) const {
     return Keeping(&Definition::evaluate, evaluate);
   }
+  constexpr Kind Counted(Definition::Evaluate* count) const {
+    return Keeping(&Definition::count, count);
+  }
   constexpr Kind ByFormula(Definition::Formula* formula) const {
     return Keeping(&Definition::formula, formula);
   }
@@ -64,8 +67,9 @@ class Kind {
   Definition made_;
 };
 
-constexpr Kind Composite(OpKind kind, Definition::Decompose* decompose) {
-  return Kind(kind, nullptr, kComposite).InParts(decompose);
+constexpr Kind Composite(OpKind kind, Definition::Decompose* decompose,
+                         uint32_t traits = kNoTraits) {
+  return Kind(kind, nullptr, kComposite | traits).InParts(decompose);
 }
 
 // Each family's file holds one of these. Its array is constexpr, so that a reduced build drops the

@@ -36,7 +36,7 @@ std::optional<TensorView> InitializerOf(const OrtValueInfo* info) {
 int WeightNumbers::Of(const std::string& name, const TensorView& content) {
   std::string key = Text(Name(content.type), content.shape);
   if (has_subgraphs_) {
-    const size_t bytes = ElementCount(content.shape) * SizeOf(content.type);
+    const size_t bytes = BytesOf(content.type, ElementCount(content.shape));
     Append(key, std::hash<std::string_view>()({static_cast<const char*>(content.data), bytes}));
   }
   return numbers_.emplace(Text(key, " ", name), numbers_.size()).first->second;
@@ -55,7 +55,7 @@ ModelConstants::ModelConstants(const std::vector<const OrtGraph*>& graphs,
       numbers_(numbers) {}
 
 ModelConstants::Entry ModelConstants::Read(const OrtValueInfo* info, const Value& declared) {
-  if (!kImportedTypes.Has(declared.type)) return {};
+  if (!TypeSet{kImportedTypes, kNibbles}.Has(declared.type)) return {};
   const std::string name = Get<const char*>(Ort().GetValueInfoName, info);
   const bool constant = Get<bool>(Ort().ValueInfo_IsConstantInitializer, info);
   const Replacements::Replacement* replacement = replacements_.Find(name);

@@ -1,5 +1,6 @@
 #include "ort/factory.h"
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 
@@ -100,12 +101,13 @@ class Factory : public OrtEpFactory {
     }
   }
 
-  std::shared_ptr<Device> Chosen(const OrtHardwareDevice* const* chosen, size_t count) const {
-    for (size_t i = 0; count == 1 && i < hardware_.size(); ++i) {
-      if (hardware_[i].get() == chosen[0]) return devices_.at(i);
+  Devices Chosen(const OrtHardwareDevice* const* chosen, size_t count) const {
+    Devices devices;
+    for (size_t i = 0; i < hardware_.size(); ++i) {
+      if (std::count(chosen, chosen + count, hardware_[i].get())) devices.push_back(devices_.at(i));
     }
-    Fail("A session runs on one device of ", kIdentity.provider_name, ", but was given ", count,
-         ". Pass one of get_ep_devices() to add_provider_for_devices().");
+    if (devices.empty()) Fail(kIdentity.provider_name, " was given none of its devices.");
+    return devices;
   }
 
   Devices devices_;

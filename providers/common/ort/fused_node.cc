@@ -77,23 +77,26 @@ void FusedNode::Run(OrtKernelContext* context) {
     }
     inputs.push_back(BufferOf(input, device_id_));
     values[i].shape = view.shape;
-    if (!partition_->DeterminesShapes(i)) continue;
+  }
+  const auto read = [&](size_t i) {
+    const TensorView view = ViewOf(Get<const OrtValue*>(Ort().KernelContext_GetInput, context, i));
     HostTensor content(view.type, view.shape, inputs[i].on_device ? nullptr : view.data);
     if (inputs[i].on_device) {
       device_->Memory()->Copy({content.data(), false}, inputs[i], content.bytes().size());
     }
-    values[i].host = std::make_shared<HostTensor>(std::move(content));
-  }
+    return std::make_shared<const HostTensor>(std::move(content));
+  };
 
-  const std::shared_ptr<CachedPlan> plan = partition_->PlanFor(values);
+  const auto [plan, variation] = partition_->PlanFor(std::move(values), read);
   std::vector<Buffer> outputs;
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    const Shape& shape = plan->graph().ShapeOf(graph.outputs[i]);
+    const Shape shape = plan->OutputShape(i, variation);
+    const Reservation reservation(plan->OutputCapacity(i));
     const auto* output =
         Get<OrtValue*>(Ort().KernelContext_GetOutput, context, i, shape.data(), shape.size());
     outputs.push_back(BufferOf(output, device_id_));
   }
-  plan->Run(inputs, outputs, SessionWorkers(context));
+  plan->Run(variation, inputs, outputs, SessionWorkers(context));
 }
 
 }  // namespace epforge

@@ -1,5 +1,6 @@
 #include "ort/memory.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "graph/log.h"
@@ -14,6 +15,7 @@ constexpr size_t kUnstatedAlignment = 0;
 
 // An allocator can only return null, and ORT then hands us a tensor without memory.
 thread_local char allocation_failure[1024];
+thread_local size_t reserved_bytes;
 
 OrtMemoryInfoDeviceType DeviceType() {
   return kVendor.kind == DeviceKind::kNpu ? OrtMemoryInfoDeviceType_NPU
@@ -44,7 +46,8 @@ struct Allocator : OrtAllocator {
     version = kOrtVersion;
     Alloc = Reserve = [](OrtAllocator* self, size_t bytes) noexcept -> void* {
       try {
-        return static_cast<Allocator*>(self)->device->Memory()->Allocate(bytes);
+        return static_cast<Allocator*>(self)->device->Memory()->Allocate(
+            std::max(bytes, reserved_bytes));
       } catch (const std::exception& error) {
         std::snprintf(allocation_failure, sizeof allocation_failure, "%s", error.what());
         LogError(error.what());
@@ -118,6 +121,10 @@ OrtAllocator* CreateAllocator(const Devices& devices, const OrtMemoryInfo* memor
 }
 
 void DestroyAllocator(OrtAllocator* allocator) { delete static_cast<Allocator*>(allocator); }
+
+Reservation::Reservation(size_t bytes) { reserved_bytes = bytes; }
+
+Reservation::~Reservation() { reserved_bytes = 0; }
 
 OrtDataTransferImpl* CreateDataTransfer(Devices devices) {
   return new DataTransfer(std::move(devices));

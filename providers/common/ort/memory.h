@@ -14,6 +14,14 @@ Owned<OrtMemoryInfo> CreateMemoryInfo(const Device& device);
 OrtAllocator* CreateAllocator(const Devices& devices, const OrtMemoryInfo* memory);
 void DestroyAllocator(OrtAllocator* allocator);
 
+// While it lives, this thread's allocations get at least this many bytes. A cache that grows can
+// then reuse the blocks of earlier tokens.
+struct Reservation {
+  explicit Reservation(size_t bytes);
+  Reservation(const Reservation&) = delete;
+  ~Reservation();
+};
+
 // ORT releases it.
 OrtDataTransferImpl* CreateDataTransfer(Devices devices);
 

@@ -19,6 +19,8 @@ struct Availability {
   size_t cpu = 0;
   size_t device = 0;
   size_t planning = 0;
+  // For the operations that have the trait `kCounts`.
+  size_t counting = 0;
 };
 
 class Stages {
@@ -29,7 +31,7 @@ class Stages {
     const size_t stage = std::max(Latest(node.inputs, &Availability::cpu),
                                   Latest(node.implicit_inputs, &Availability::cpu));
     for (ValueId id : node.outputs) {
-      if (id != kNoValue) values_[id] = {stage, stage, stage};
+      if (id != kNoValue) values_[id] = {stage, stage, stage, stage};
     }
   }
 
@@ -39,13 +41,17 @@ class Stages {
     size_t stage = Latest(node.inputs, &Availability::device);
     for (const Op& op : graph_.ops) {
       stage = std::max(stage, Latest(op.parameters, &Availability::planning));
+      if (Is(op, kCounts)) stage = std::max(stage, Latest(op.inputs, &Availability::counting));
     }
     for (const Op& op : graph_.ops) {
       const bool plannable =
           Is(op, kPlanned) ||
           (CanEvaluate(op) && Latest(op.inputs, &Availability::planning) <= stage);
-      for (ValueId id : op.Outputs())
-        values_[id] = {stage + 1, stage, plannable ? stage : stage + 1};
+      const bool countable = plannable || (CanCount(graph_, op) &&
+                                           Latest(op.inputs, &Availability::counting) <= stage);
+      for (ValueId id : op.Outputs()) {
+        values_[id] = {stage + 1, stage, stage + !plannable, stage + !countable};
+      }
     }
     return stage;
   }

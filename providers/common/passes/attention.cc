@@ -4,12 +4,18 @@
 //   scores  = [scores + bias]... [Where(mask, scores, fill)] [scores + bias]...
 //   weights = Softmax(scores) [Where(IsNaN(weights), 0, weights)]
 //   result  = MatMul(weights, values)
+//
+// It looks through the transposition of the keys, and through repeats of their heads and the
+// values'.
+
+#include "ops/attention.h"
 
 #include <cmath>
 #include <map>
 #include <utility>
 
 #include "ops/emitter.h"
+#include "passes/decompose.h"
 #include "passes/specialize.h"
 #include "passes/uses.h"
 
@@ -51,10 +57,55 @@ class Matcher {
       return graph_.RankOf(id) == shape.size() && graph_.CountOf(id) > 0 &&
              BatchOf(graph_.ShapeOf(id)) == BatchOf(shape);
     };
-    return std::all_of(found->factors.begin(), found->factors.end(), fits) ? found : std::nullopt;
+    if (!std::all_of(found->factors.begin(), found->factors.end(), fits)) return {};
+    FindSources(*found);
+    return found;
   }
 
  private:
+  // The earliest value with the same matrices in the same order.
+  ValueId Unshaped(ValueId id) const {
+    for (const Op* op; (op = uses_.Producer(id)) && !op->quantized; id = op->inputs[0]) {
+      const bool is_view = op->kind == OpKind::kReshape || op->kind == OpKind::kExpand;
+      if (!is_view || !HasSameMatrices(*op) ||
+          graph_.CountOf(op->inputs[0]) != graph_.CountOf(id)) {
+        break;
+      }
+    }
+    return id;
+  }
+
+  bool HasSameMatrices(const Op& op) const {
+    const Shape& from = graph_.ShapeOf(op.inputs[0]);
+    return from.size() >= 2 &&
+           std::equal(from.end() - 2, from.end(), graph_.ShapeOf(op.output).end() - 2);
+  }
+
+  // What `id` repeats each matrix of, or else itself.
+  ValueId Unrepeated(ValueId id) const {
+    const Op* copies = uses_.Producer(Unshaped(id), OpKind::kExpand);
+    if (!copies || graph_.RankOf(copies->output) < 3) return id;
+    Shape single = graph_.ShapeOf(copies->output);
+    single.end()[-3] = 1;
+    return graph_.ShapeOf(copies->inputs[0]) == single ? copies->inputs[0] : id;
+  }
+
+  void FindSources(Match& match) const {
+    ValueId& keys = match.factors[1];
+    ValueId& values = match.factors[2];
+    const Op* turning = uses_.Producer(Unshaped(keys), OpKind::kTranspose);
+    if (!turning || turning->quantized) return;
+    Shape order = turning->As<Axes>().axes;
+    std::swap(order.end()[-2], order.back());
+    if (!std::is_sorted(order.begin(), order.end())) return;
+    match.form.keys_are_rows = true;
+    keys = Unscaled(turning->inputs[0], match.form.scale);
+    const auto matrices = [&](ValueId id) { return ElementCount(BatchOf(graph_.ShapeOf(id))); };
+    if (matrices(Unrepeated(keys)) != matrices(Unrepeated(values))) return;
+    keys = Unrepeated(keys);
+    values = Unrepeated(values);
+  }
+
   const Op* Step(ValueId id, OpKind kind, int reads = 1) const {
     const Op* op = uses_.ReadsOf(id) == reads ? uses_.Producer(id, kind) : nullptr;
     return op && !op->quantized ? op : nullptr;
@@ -157,7 +208,12 @@ void FuseAttention(Graph& graph, const Backend& backend) {
       if ((form.has_mask = mask != kNoValue)) inputs.push_back(mask);
       Op fused = op;
       fused.Become(OpKind::kAttention, inputs, form);
-      if (backend.Accepts(graph, fused)) op = std::move(fused);
+      const AttentionSizes sizes(graph, fused);
+      const bool gains_in_parts = sizes.heads > 1 || sizes.HasTooManyScores();
+      if (gains_in_parts ? !ObjectionTo(graph, fused, backend) : backend.Accepts(graph, fused)) {
+        Settle(graph, std::move(fused), backend);
+        continue;
+      }
     }
     graph.ops.push_back(std::move(op));
   }

@@ -74,7 +74,8 @@ bool ConstantFolder::Replace(Graph& graph, const Op& op) {
   }
   try {
     InferShapes(alone, copy);
-    if (alone.CountOf(copy.output) > limit || alone.CountOf(copy.output) == 0) return false;
+    const int64_t count = alone.CountOf(copy.output);
+    if ((count > limit && !Is(op, kUnpacks)) || count == 0) return false;
     Evaluate(alone, copy);
   } catch (const Error&) {
     return false;  // The plan will report it, with the node's name.

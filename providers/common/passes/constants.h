@@ -16,8 +16,8 @@ class ConstantFolder {
  public:
   explicit ConstantFolder(WeightNumbering numbering) : numbering_(std::move(numbering)) {}
 
-  // It leaves an operation of a `spared` kind, and one whose result is larger than its inputs or
-  // leaves the graph.
+  // It leaves an operation of a `spared` kind, and one whose result leaves the graph or, unless it
+  // unpacks a weight, is larger than its inputs.
   void Fold(Graph& graph, KindSet spared = {});
 
  private:

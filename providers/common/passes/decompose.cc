@@ -59,6 +59,7 @@ std::optional<Cause> ObjectionTo(Graph& graph, const Op& op, const Backend& back
 
 void CheckWithParts(Graph& graph, const Op& op, const Backend& backend) {
   const Definition& definition = Define(op.kind);
+  if (definition.Is(kFolded)) return;
   if (!definition.outline || !definition.decompose) {
     backend.Check(graph, op);
   } else if (!definition.Is(kComposite) && backend.Accepts(graph, op)) {

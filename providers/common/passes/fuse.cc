@@ -29,9 +29,11 @@ class Matcher {
       found = MatchLayerNorm(a, b, fused);
     } else {
       const auto match = [&](ValueId first, ValueId second) {
-        if (op.kind == OpKind::kAdd) return MatchAffine(first, second, 2, fused);
-        return MatchAffine(first, second, 1, fused) || MatchSilu(first, second, fused) ||
-               MatchGelu(first, second, fused);
+        if (op.kind == OpKind::kAdd) {
+          return MatchAffine(first, second, 2, fused) || MatchRotary(first, second, fused);
+        }
+        return MatchAffine(first, second, 1, fused) || MatchRmsNorm(first, second, fused) ||
+               MatchSilu(first, second, fused) || MatchGelu(first, second, fused);
       };
       found = match(a, b) || match(b, a);
     }
@@ -125,6 +127,68 @@ class Matcher {
     fused.Become(OpKind::kLayerNorm, norm->inputs, norm->attributes);
     fused.inputs.push_back(operand);
     return true;
+  }
+
+  // The x and the divisor of `id = x / divisor`, which may be written with a reciprocal.
+  std::pair<ValueId, ValueId> Quotient(ValueId id) const {
+    if (const Op* op = Producer(id, OpKind::kDiv)) return {op->inputs[0], op->inputs[1]};
+    const Op* product = Producer(id, OpKind::kMul);
+    for (size_t side = 0; product && side < 2; ++side) {
+      const ValueId factor = product->inputs[side];
+      const Op* inverse = Producer(factor, OpKind::kDiv);
+      const ValueId divisor = inverse && Equals(inverse->inputs[0], 1)
+                                  ? inverse->inputs[1]
+                                  : Operand(factor, OpKind::kReciprocal);
+      if (divisor != kNoValue) return {product->inputs[1 - side], divisor};
+    }
+    return {kNoValue, kNoValue};
+  }
+
+  bool MatchRmsNorm(ValueId normalized, ValueId scale, Op& fused) const {
+    const auto [x, root] = Quotient(normalized);
+    const Op* sum = Producer(Operand(root, OpKind::kSqrt), OpKind::kAdd);
+    for (size_t side = 0; sum && side < 2; ++side) {
+      const ValueId mean = sum->inputs[side];
+      const std::optional<Number> epsilon = graph_.ScalarOf(sum->inputs[1 - side]);
+      const Shape& shape = graph_.ShapeOf(x);
+      const int64_t axis = shape.size() - 1;
+      if (!epsilon || TrailingMeanAxis(mean) != axis) continue;
+      if (Squared(Operand(mean, OpKind::kReduceMean)) != x) continue;
+      if (graph_.ShapeOf(scale) != Shape{shape.back()}) continue;
+      fused.Become(OpKind::kRmsNorm, {x, scale}, Normalization{axis, static_cast<float>(*epsilon)});
+      return true;
+    }
+    return false;
+  }
+
+  // The x of which `id` is the first or the second half, along the last of four axes.
+  ValueId Halved(ValueId id, bool second) const {
+    const Op* slice = Producer(id, OpKind::kSlice);
+    if (!slice || graph_.RankOf(id) != 4) return kNoValue;
+    Shape whole = graph_.ShapeOf(id);
+    const SliceRange& range = slice->As<SliceRange>();
+    if (range.starts != Shape{0, 0, 0, second * whole[3]} || range.steps[3] != 1) return kNoValue;
+    whole[3] *= 2;
+    return graph_.ShapeOf(slice->inputs[0]) == whole ? slice->inputs[0] : kNoValue;
+  }
+
+  // x * cosines + Concat(-(x's second half), x's first half) * sines
+  bool MatchRotary(ValueId straight, ValueId crossed, Op& fused) const {
+    const Op* product = Producer(crossed, OpKind::kMul);
+    for (size_t side = 0; product && side < 2; ++side) {
+      const Op* turned = Producer(product->inputs[side], OpKind::kConcat);
+      if (!turned || turned->inputs.size() != 2 || turned->As<Axis>().axis != 3) continue;
+      const ValueId x = Halved(turned->inputs[1], false);
+      if (x == kNoValue || Halved(Operand(turned->inputs[0], OpKind::kNeg), true) != x) continue;
+      const ValueId cosines = OtherOperand(straight, OpKind::kMul, x);
+      const ValueId sines = product->inputs[1 - side];
+      const Shape& table = graph_.ShapeOf(sines);
+      if (cosines == kNoValue || graph_.ShapeOf(cosines) != table) continue;
+      if (table.size() != 4 || table[3] != graph_.ShapeOf(x)[3]) continue;
+      fused.Become(OpKind::kRotary, {x, cosines, sines}, Rotating{});
+      return true;
+    }
+    return false;
   }
 
   bool MatchSilu(ValueId x, ValueId gate, Op& fused) const {

@@ -32,7 +32,9 @@ std::vector<bool> PlaceOnHost(Graph& graph, const Backend& backend) {
       if (id != kNoValue) needed[id] = true;
     }
     if (!op->on_host || Is(*op, kMeasures)) continue;
-    if (!CanEvaluate(*op)) Fail(op->node, " can run neither on the device nor while planning");
+    if (!CanEvaluate(*op) && !CanCount(graph, *op)) {
+      Fail(op->node, " can run neither on the device nor while planning");
+    }
     for (ValueId id : op->inputs) needed[id] = true;
   }
   std::vector<bool> inputs;

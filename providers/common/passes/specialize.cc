@@ -21,25 +21,6 @@ bool HasEmptyInput(const Graph& graph, const Op& op) {
   return std::any_of(op.inputs.begin(), op.inputs.end(), is_empty);
 }
 
-// `op` has its shapes, unless it is composite.
-void Settle(Graph& graph, Op op, const Backend& backend) {
-  const Definition& definition = Define(op.kind);
-  const bool has_parts = definition.decompose && definition.outline;
-  const bool is_composite = definition.Is(kComposite);
-  if (!is_composite && !HasWork(graph, op)) {
-    Evaluate(graph, op);
-  } else if (is_composite || (has_parts && (op.on_host || HasEmptyInput(graph, op) ||
-                                            !backend.Accepts(graph, op)))) {
-    for (Op& part : PartsOf(graph, op, definition.decompose, /*knows_shapes=*/true)) {
-      Settle(graph, std::move(part), backend);
-    }
-  } else if (op.on_host) {
-    Evaluate(graph, op);
-  } else {
-    graph.ops.push_back(std::move(op));
-  }
-}
-
 void SimplifyInto(Graph& graph, Op op) {
   if (Definition::Simplify* const simplify = Define(op.kind).simplify) {
     Emitter emitter(graph, graph.ops, op, /*knows_shapes=*/true);
@@ -55,6 +36,7 @@ void SimplifyInto(Graph& graph, Op op) {
 
 void Specialize(Graph& graph, const Backend& backend) {
   Resolve(graph, backend);
+  ShareRotaryTables(graph);
   Fuse(graph, backend);
   FuseAttention(graph, backend);
   Simplify(graph);
@@ -66,6 +48,24 @@ void Resolve(Graph& graph, const Backend& backend) {
       if (!Is(op, kComposite)) InferShapes(graph, op);
       Settle(graph, std::move(op), backend);
     });
+  }
+}
+
+void Settle(Graph& graph, Op op, const Backend& backend) {
+  const Definition& definition = Define(op.kind);
+  const bool has_parts = definition.decompose && definition.outline;
+  const bool is_composite = definition.Is(kComposite);
+  if (!is_composite && !HasWork(graph, op)) {
+    Evaluate(graph, op);
+  } else if (is_composite || (has_parts && (op.on_host || HasEmptyInput(graph, op) ||
+                                            !backend.Accepts(graph, op)))) {
+    for (Op& part : PartsOf(graph, op, definition.decompose, /*knows_shapes=*/true)) {
+      Settle(graph, std::move(part), backend);
+    }
+  } else if (op.on_host) {
+    Evaluate(graph, op);
+  } else {
+    graph.ops.push_back(std::move(op));
   }
 }
 

@@ -14,9 +14,16 @@ void Specialize(Graph& graph, const Backend& backend);
 // Infers the shapes, evaluates shape arithmetic, and decomposes the kinds whose parts depend on
 // shapes. An operation whose results are empty goes.
 void Resolve(Graph& graph, const Backend& backend);
-// Replaces the spelled-out forms of LayerNorm, GELU and SiLU, where the backend has the whole.
+// Does that for one operation, and appends what is left of it to the graph. It has its shapes,
+// unless it is composite.
+void Settle(Graph& graph, Op op, const Backend& backend);
+// Each layer of a decoder looks up the same cosines and sines. This leaves it to the first.
+void ShareRotaryTables(Graph& graph);
+// Replaces the spelled-out forms of LayerNorm, RmsNorm, rotary embedding, GELU and SiLU, where the
+// backend has the whole.
 void Fuse(Graph& graph, const Backend& backend);
-// The same for scaled dot-product attention.
+// The same for scaled dot-product attention. For other backends it is spelled out anew, if that
+// spares repeated keys or many scores.
 void FuseAttention(Graph& graph, const Backend& backend);
 // Spares backends the corner cases, by each kind's rule: an operation that moves nothing becomes a
 // view, no operand is empty, and indices that the host knows are in range and not negative.

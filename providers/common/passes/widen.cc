@@ -28,9 +28,10 @@ class Widener {
       return std::any_of(op.inputs.begin(), op.inputs.end(), test);
     };
     if (!IsNarrow(op.output) && !any_input([&](ValueId id) { return IsNarrow(id); })) return false;
-    // A matrix unit is much faster on narrow types.
-    if (!Is(op, kHasWeights) && any_input([&](ValueId id) { return computed_.count(id); }))
-      return true;
+    // A matrix unit is much faster on narrow types, and a cache is used where it lies.
+    const bool stays_narrow =
+        Is(op, kHasWeights) || Is(op, kHasSpans) || op.kind == OpKind::kBlockMatMul;
+    if (!stays_narrow && any_input([&](ValueId id) { return computed_.count(id); })) return true;
     return ObjectionTo(graph_, op, backend_) == Cause::kType;
   }
 

@@ -26,6 +26,16 @@ inline constexpr KindSet kArithmetic{K::kAdd, K::kSub, K::kMul};
 inline constexpr KindSet kPositions{K::kGather, K::kSlice, K::kAdd};
 
 inline constexpr Parts kTable[] = {
+    {K::kAppend, {K::kSlice, K::kConcat, K::kPad}},
+    {K::kAttention,
+     {K::kMatMul, K::kSoftmax, K::kAdd, K::kMul, K::kWhere, K::kEqual, K::kSlice, K::kConcat},
+     {},
+     K::kSlice},
+    {K::kCausalAttention,
+     {K::kSlice, K::kConcat, K::kCast},
+     {},
+     K::kAnd,
+     {K::kMatMul, K::kSoftmax, K::kMul, K::kWhere, K::kTanh, K::kGreaterOrEqual}},
     {K::kCumSum, {K::kSlice, K::kPad, K::kAdd}},
     {K::kDequantize, K::kCast, {}, {}, {K::kSub, K::kMul}},
     {K::kEinsum, {K::kGather, K::kReduceSum, K::kMatMul}},
@@ -45,11 +55,13 @@ inline constexpr Parts kTable[] = {
      {K::kGather, K::kGreater, K::kWhere},
      K::kSlice},
     {K::kReduceProd, {K::kSlice, K::kConcat, K::kMul}},
+    {K::kRotary, {K::kSlice, K::kConcat, K::kNeg, K::kCast}, {}, {}, {K::kMul, K::kAdd}},
     {K::kScatterElements, K::kScatter, kPositions},
     {K::kScatterND, K::kScatter, kPositions},
     {K::kTopK, K::kArgSort},
     // It repays its copy only where a matrix unit for integers then multiplies the windows.
     {K::kUnfold, {K::kConcat, K::kGather, K::kByteMatMul}},
+    {K::kUnpack, K::kCast, {}, {}, {K::kFloor, K::kMul, K::kSub, K::kConcat}},
 };
 
 }  // namespace parts

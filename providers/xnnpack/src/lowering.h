@@ -10,6 +10,8 @@ struct Frame {
   const std::vector<void*>& addresses;
   Threads& threads;
   char* scratch;
+  // See `Step::spans`.
+  const HostTensor* spans = nullptr;
 
   template <class T = char>
   T* At(ValueId id) const {
@@ -31,6 +33,8 @@ struct Lowering {
   std::function<void(Subgraph&)> define = {};
   std::function<void(const Frame&)> run = {};
   size_t scratch_bytes = 0;
+  // In the place of that, for an operation with spans: what it needs for so many keys.
+  std::function<size_t(size_t keys)> scratch_for = {};
 
   const Shape& InputShape(size_t index = 0) const { return graph.ShapeOf(op.inputs[index]); }
   const Shape& OutputShape() const { return graph.ShapeOf(op.output); }

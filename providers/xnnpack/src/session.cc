@@ -4,6 +4,8 @@
 
 #include "exec/executor.h"
 #include "kernels/registry.h"
+#include "layers/blocks.h"
+#include "ops/blocks.h"
 #include "passes/folding.h"
 #include "passes/layout.h"
 #include "quantized.h"
@@ -16,9 +18,11 @@ namespace {
 // Each run has an arena of its own, and more runs than cores gain nothing.
 constexpr size_t kMinRunsAtOnce = 4;
 
-// Their kernels are plain copies of ours.
-constexpr KindSet kExactReaders{OpKind::kConcat, OpKind::kExpand, OpKind::kFlip,
-                                OpKind::kGather, OpKind::kPad,    OpKind::kSlice};
+// Their kernels read nothing behind a tensor.
+constexpr KindSet kExactReaders{OpKind::kAppend, OpKind::kCausalAttention, OpKind::kRmsNorm,
+                                OpKind::kRotary, OpKind::kConcat,          OpKind::kExpand,
+                                OpKind::kFlip,   OpKind::kGather,          OpKind::kPad,
+                                OpKind::kSlice};
 
 class XnnpackKernels final : public Kernels {
  public:
@@ -40,13 +44,17 @@ class XnnpackKernels final : public Kernels {
   }
 
   std::optional<Packing> PackingOf(const Graph& graph, const Op& op) const override {
+    const int64_t constants = op.inputs.size() - 1;
+    if (op.kind == OpKind::kBlockMatMul) return Packing{constants, FormOfBlocks(graph, op)};
     if (!IsLayer(graph, op)) return {};
-    return Packing{static_cast<int64_t>(op.inputs.size()) - 1, PackedFormOf(graph, op)};
+    return Packing{constants, PackedFormOf(graph, op)};
   }
 
   int64_t Pack(const Graph& graph, const Op& op, const Keep&) override {
     const void* bias = op.inputs.size() > 2 ? graph.ContentOf(op.inputs[2]) : nullptr;
-    layers_.push_back(CreateLayer(graph, op, graph.ContentOf(op.inputs[1]), bias, winograd_));
+    layers_.push_back(op.kind == OpKind::kBlockMatMul
+                          ? CreateBlockLayer(graph, op)
+                          : CreateLayer(graph, op, graph.ContentOf(op.inputs[1]), bias, winograd_));
     return layers_.size() - 1;
   }
 
@@ -57,6 +65,7 @@ class XnnpackKernels final : public Kernels {
   }
 
   bool ReadsPastEnd(const Graph&, const Op& op, ValueId id) const override {
+    if (op.kind == OpKind::kAttention) return id == op.inputs[0];
     // A pool makes several passes over its output, and loads the end of a row as a whole vector.
     return id == op.output ? op.kind == OpKind::kMaxPool : !kExactReaders.Has(op.kind);
   }
@@ -67,6 +76,7 @@ class XnnpackKernels final : public Kernels {
 
  private:
   bool TakesEpilogue(const Graph& graph, const Op& op) const {
+    if (op.kind == OpKind::kBlockMatMul) return false;
     if (const Layer* layer = LayerOf(layers_, op)) {
       // Any bias was packed with its weights, so it takes no new one.
       return op.packed.Has(op.OperandCount() - 1) &&

@@ -15,6 +15,9 @@ epforge_add_provider(xnnpack SOURCES
   src/workspace.cc
   src/kernels/attention.cc
   src/kernels/binary.cc
+  src/kernels/cache.cc
+  src/kernels/causal.cc
+  src/kernels/few_queries.cc
   src/kernels/indexing.cc
   src/kernels/matrix.cc
   src/kernels/movement.cc
@@ -25,6 +28,7 @@ epforge_add_provider(xnnpack SOURCES
   src/kernels/rows.cc
   src/kernels/unary.cc
   src/kernels/window.cc
+  src/layers/blocks.cc
   src/layers/depthwise.cc
   src/layers/dynamic.cc
   src/layers/layer.cc
@@ -43,28 +47,35 @@ function(xnnpack_kernels name)
   set(target xnnpack_kernels_${name})
   add_library(${target} OBJECT ${arg_SOURCES})
   epforge_target_defaults(${target})
-  target_include_directories(${target} PRIVATE src)
+  target_include_directories(${target} PRIVATE src
+    $<TARGET_PROPERTY:epforge_core_graph,INTERFACE_INCLUDE_DIRECTORIES>)
   # Below -O2, GCC fuses no multiply-adds, and Winograd's check must allow for more rounding.
   set(optimized "$<CONFIG:Release,RelWithDebInfo,MinSizeRel>")
   if(EPFORGE_SANITIZE)
     set(optimized 0)
   endif()
   target_compile_definitions(${target} PRIVATE EPFORGE_FULLY_OPTIMIZED=${optimized}
-    EPFORGE_VECTOR_KERNELS=k${name}Kernels EPFORGE_FLOAT_MICROKERNELS=k${name}Floats)
+    EPFORGE_VECTOR_KERNELS=k${name}Kernels EPFORGE_FLOAT_MICROKERNELS=k${name}Floats
+    EPFORGE_DECODING_KERNELS=k${name}Decoding)
   target_compile_options(${target} PRIVATE -ffp-contract=fast -fno-trapping-math ${arg_FLAGS})
   target_link_libraries(${target} PRIVATE xnnpack_sdk)
   target_link_libraries(epforge_xnnpack PRIVATE ${target})
 endfunction()
 
-xnnpack_kernels(Baseline SOURCES src/simd/kernels.cc)
+xnnpack_kernels(Baseline SOURCES src/simd/decoding.cc src/simd/kernels.cc)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   xnnpack_kernels(Sse2 SOURCES src/x86/float.cc)
   xnnpack_kernels(Avx FLAGS -mavx SOURCES src/x86/float.cc)
   xnnpack_kernels(Avx2 FLAGS -mavx2 -mfma
-    SOURCES src/simd/kernels.cc src/x86/float.cc src/x86/integer_avx2.cc src/x86/panels.cc)
+    SOURCES src/simd/decoding.cc src/simd/kernels.cc src/x86/float.cc src/x86/integer_avx2.cc
+      src/x86/panels.cc)
   set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
-  xnnpack_kernels(Avx512 FLAGS ${avx512} SOURCES src/simd/kernels.cc src/x86/float.cc)
-  xnnpack_kernels(Vnni FLAGS ${avx512} -mavx512vnni SOURCES src/x86/integer_vnni.cc)
+  xnnpack_kernels(Avx512 FLAGS ${avx512}
+    SOURCES src/simd/decoding.cc src/simd/kernels.cc src/x86/float.cc)
+  xnnpack_kernels(Vnni FLAGS ${avx512} -mavx512vnni
+    SOURCES src/simd/decoding.cc src/x86/integer_vnni.cc)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  xnnpack_kernels(Dot FLAGS -march=armv8.2-a+dotprod SOURCES src/simd/decoding.cc)
 endif()
 
 # XNNPACK's calls of pthreadpool go to src/loops.cc.

@@ -1,6 +1,7 @@
 #include "stream.h"
 
 #include "kernels/registry.h"
+#include "ops/cache.h"
 
 namespace epforge::xnnpack {
 namespace {
@@ -31,9 +32,12 @@ class LoweredKernel final : public PreparedKernel {
 
   void Run(const Step& step) override {
     threads_.Use(pool_ ? pool_->workers() : step.workers);
-    char* scratch = static_cast<char*>(step.scratch.Take(lowering_.scratch_bytes));
+    const size_t bytes = lowering_.scratch_for
+                             ? lowering_.scratch_for(BucketOf(LongestOf(*step.spans)))
+                             : lowering_.scratch_bytes;
+    char* scratch = static_cast<char*>(step.scratch.Take(bytes));
     if (runtime_) return runtime_->Run(step.addresses, scratch);
-    lowering_.run({step.addresses, threads_, scratch});
+    lowering_.run({step.addresses, threads_, scratch, step.spans});
   }
 
   size_t HeldBytes() const override { return runtime_ ? kNodeBytes + PointerBytes(lowering_) : 0; }

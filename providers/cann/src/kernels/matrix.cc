@@ -4,6 +4,7 @@
 
 #include "kernels/contraction.h"
 #include "kernels/registry.h"
+#include "ops/attention.h"
 
 namespace epforge::cann {
 namespace {
@@ -78,20 +79,31 @@ Tensor Weigh(Launcher& l, const Tensor& scores) {
 
 void LaunchAttention(Launcher& l) {
   const float scale = l.op.As<Attending>().scale;
+  const AttentionSizes sizes(l.graph, l.op);
+  // Heads that share their keys make one matrix.
+  const auto grouped = [&](const Tensor& rows) {
+    return rows.As({sizes.groups, sizes.RowsOfGroup(), rows.shape.back()});
+  };
   Tensor queries = l.In(0);
   Shape shape = queries.shape;
-  shape.back() = l.In(1).shape.back();
+  shape.back() = sizes.keys;
   const Tensor scores = l.Temporary(queries.type, shape);
   // A small factor comes first and a large one last, so that the product overflows no sooner.
   if (std::fabs(scale) < 1) {
     queries = l.Temporary(queries.type, queries.shape);
     l.Call(ACLNN(Mul), l.In(0), l.Constant(scale, queries.type), queries);
   }
-  Multiply(l, queries, l.In(1), scores);
+  Tensor keys = l.In(1).As({sizes.groups, sizes.depth, sizes.keys});
+  if (l.op.As<Attending>().keys_are_rows) {
+    keys = keys.Through({keys.shape, {sizes.keys * sizes.depth, 1, sizes.depth}});
+    keys = Packed(l, keys, keys.type);
+  }
+  Multiply(l, grouped(queries), keys, scores);
   if (std::fabs(scale) >= 1 && scale != 1) {
     l.Call(ACLNN(Mul), scores, l.Constant(scale, scores.type), scores);
   }
-  Multiply(l, Weigh(l, scores), l.In(2), l.Out());
+  Multiply(l, grouped(Weigh(l, scores)), l.In(2).As({sizes.groups, sizes.keys, sizes.width}),
+           l.Out());
 }
 
 // Two scales that were apart may not fit float16 as one.

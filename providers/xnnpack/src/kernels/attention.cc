@@ -1,6 +1,7 @@
 // A thread takes a few queries at a time from their scores to their results, so the scores never
 // leave its cache.
 
+#include "kernels/few_queries.h"
 #include "kernels/rows.h"
 #include "layers/product.h"
 #include "simd/kernels.h"
@@ -20,10 +21,9 @@ class Weigher {
             form_.has_mask ? lowering.InputShape(op_.inputs.size() - 1) : Shape{}, scores)) {}
 
   void Weigh(const Frame& frame, size_t row, float* line) const {
-    const float* bias =
-        form_.has_bias ? frame.At<float>(op_.inputs[3]) + bias_.Locate(row * keys_) : nullptr;
+    const float* bias = BiasOf(frame, row);
     if (form_.has_mask || (bias && bias_.strides.back() == 0)) {
-      Mask(frame, row, bias, line);
+      Mask(frame, row, 0, keys_, line);
       softmax_(line, line, keys_, 1, nullptr);
     } else {
       softmax_(line, line, keys_, form_.scale, bias);
@@ -32,17 +32,31 @@ class Weigher {
     if (form_.zeroes_nan && line[0] != line[0]) std::fill_n(line, keys_, 0.0f);
   }
 
- private:
-  void Mask(const Frame& frame, size_t row, const float* bias, float* line) const {
+  // Gives the scores of `count` keys, from `first` on.
+  void Mask(const Frame& frame, size_t row, size_t first, size_t count, float* line) const {
+    const float* bias = BiasOf(frame, row);
+    if (!form_.has_mask && (!bias || bias_.strides.back() == 1)) {
+      for (size_t i = 0; i < count; ++i)
+        line[i] = line[i] * form_.scale + (bias ? bias[first + i] : 0);
+      return;
+    }
     const uint8_t* mask =
         form_.has_mask ? frame.At<uint8_t>(op_.inputs.back()) + mask_.Locate(row * keys_) : nullptr;
-    for (size_t i = 0; i < keys_; ++i) {
-      const float addend = bias ? bias[i * bias_.strides.back()] : 0;
+    for (size_t i = 0, key = first; i < count; ++i, ++key) {
+      const float addend = bias ? bias[key * bias_.strides.back()] : 0;
       const bool is_hidden =
-          mask && (mask[i * mask_.strides.back()] != 0) == form_.hides_where_true;
+          mask && (mask[key * mask_.strides.back()] != 0) == form_.hides_where_true;
       line[i] =
           is_hidden ? form_.fill + (form_.adds_last ? addend : 0) : line[i] * form_.scale + addend;
     }
+  }
+
+  size_t keys() const { return keys_; }
+  bool zeroes_nan() const { return form_.zeroes_nan; }
+
+ private:
+  const float* BiasOf(const Frame& frame, size_t row) const {
+    return form_.has_bias ? frame.At<float>(op_.inputs[3]) + bias_.Locate(row * keys_) : nullptr;
   }
 
   const Op& op_;
@@ -53,16 +67,39 @@ class Weigher {
   const decltype(VectorKernels::softmax) softmax_ = Vectors().softmax;
 };
 
+class MaskedKeys final : public Masking {
+ public:
+  MaskedKeys(const Weigher& weigher, const Frame& frame) : weigher_(weigher), frame_(frame) {}
+
+  bool ZeroesNan() const override { return weigher_.zeroes_nan(); }
+  std::pair<size_t, size_t> KeysOf(size_t) const override { return {0, weigher_.keys()}; }
+  void Apply(size_t row, size_t first, size_t count, float* line) const override {
+    weigher_.Mask(frame_, row, first, count, line);
+  }
+
+ private:
+  const Weigher& weigher_;
+  const Frame& frame_;
+};
+
 void Attention(Lowering& lowering) {
   const Op& op = lowering.op;
+  const AttentionSizes sizes(lowering.graph, op);
+  const size_t heads = sizes.groups;
+  const size_t queries = sizes.RowsOfGroup();
+  const size_t depth = sizes.depth;
+  const size_t keys = sizes.keys;
+  const size_t width = sizes.width;
   Shape score_shape = lowering.InputShape(0);
-  const size_t rank = score_shape.size();
-  const size_t heads = ElementCount(score_shape, 0, rank - 2);
-  const size_t queries = score_shape[rank - 2];
-  const size_t depth = score_shape[rank - 1];
-  const size_t keys = score_shape[rank - 1] = lowering.InputShape(1).back();
-  const size_t width = lowering.OutputShape().back();
+  score_shape.back() = keys;
   const Weigher weigher(lowering, score_shape);
+  const bool keys_are_rows = op.As<Attending>().keys_are_rows;
+  if (keys_are_rows && FewQueries::Suits(sizes)) {
+    const FewQueries few(lowering);
+    lowering.scratch_bytes = few.ScratchBytes(keys);
+    lowering.run = [=](const Frame& frame) { few.Run(frame, MaskedKeys(weigher, frame), keys); };
+    return;
+  }
 
   const Product scoring(depth, keys);
   const Product mixing(keys, width);
@@ -82,7 +119,9 @@ void Attention(Lowering& lowering) {
       auto* scores = reinterpret_cast<float*>(scratch);
       char* packed_keys = scratch + score_bytes;
       char* packed_values = packed_keys + scoring.packed_bytes();
-      scoring.PackTransposed(frame.At<float>(op.inputs[1]) + head * depth * keys, packed_keys);
+      const float* given = frame.At<float>(op.inputs[1]) + head * depth * keys;
+      keys_are_rows ? scoring.Pack(given, 0, keys, packed_keys)
+                    : scoring.PackTransposed(given, packed_keys);
       mixing.PackTransposed(frame.At<float>(op.inputs[2]) + head * keys * width, packed_values);
       for (size_t tile = tiles * band / bands; tile < tiles * (band + 1) / bands; ++tile) {
         const size_t first = head * queries + tile * step;

@@ -139,7 +139,10 @@ void MatMulInteger(Lowering& lowering) {
   };
 }
 
+void BlockMatMul(Lowering& lowering) { lowering.layer->Lower(lowering); }
+
 const KernelRegistration kRegistration{
+    {OpKind::kBlockMatMul, DataType::kFloat, BlockMatMul},
     {OpKind::kGemm, DataType::kFloat, Gemm},
     {OpKind::kMatMul, DataType::kFloat, MatMul},
     {OpKind::kMatMulInteger, kBytes, MatMulInteger},

@@ -1,6 +1,7 @@
 // Normalisations and Softmax.
 
 #include <cmath>
+#include <utility>
 
 #include "kernels/rows.h"
 #include "simd/kernels.h"
@@ -58,6 +59,26 @@ void LayerNorm(Lowering& lowering) {
   };
 }
 
+void RmsNorm(Lowering& lowering) {
+  const Op& op = lowering.op;
+  const size_t width = lowering.InputShape().back();
+  const size_t rows = lowering.graph.CountOf(op.output) / width;
+  lowering.run = [=, &op, &vectors = Vectors()](const Frame& frame) {
+    frame.threads.ForRanges(rows, width, [&](size_t begin, size_t end) {
+      for (size_t start = begin * width; start < end * width; start += width) {
+        float* x = frame.At<float>(op.inputs[0]) + start;
+        if (op.inputs.size() > 2) {
+          float* sum = frame.At<float>(op.Output(1)) + start;
+          vectors.add_clamp(std::exchange(x, sum), frame.At<float>(op.inputs[2]) + start, sum,
+                            width, -INFINITY, INFINITY);
+        }
+        vectors.rms_norm(x, frame.At<float>(op.inputs[1]), frame.At<float>(op.output) + start,
+                         width, op.As<Normalization>().epsilon);
+      }
+    });
+  };
+}
+
 void Softmax(Lowering& lowering) {
   const Op& op = lowering.op;
   const Sizes around = SizesOf(AroundAxis(lowering.InputShape(), op.As<Axis>().axis));
@@ -107,6 +128,7 @@ const KernelRegistration kRegistration{
     {OpKind::kBatchNorm, DataType::kFloat, BatchNorm},
     {OpKind::kLayerNorm, DataType::kFloat, LayerNorm},
     {OpKind::kLogSoftmax, DataType::kFloat, LogSoftmax},
+    {OpKind::kRmsNorm, DataType::kFloat, RmsNorm},
     {OpKind::kSoftmax, DataType::kFloat, Softmax},
 };
 

@@ -1,5 +1,6 @@
 #include <cpuinfo.h>
 
+#include "simd/decoding.h"
 #include "simd/kernels.h"
 
 namespace epforge::xnnpack {
@@ -13,6 +14,18 @@ const VectorKernels& Vectors() {
   }
 #endif
   return kBaselineKernels;
+}
+
+const DecodingKernels& Decoding() {
+#ifdef __x86_64__
+  if (&Vectors() == &kAvx2Kernels) return kAvx2Decoding;
+  if (&Vectors() == &kAvx512Kernels) {
+    return cpuinfo_has_x86_avx512vnni() ? kVnniDecoding : kAvx512Decoding;
+  }
+#elif defined(__aarch64__)
+  if (cpuinfo_has_arm_neon_dot()) return kDotDecoding;
+#endif
+  return kBaselineDecoding;
 }
 
 }  // namespace epforge::xnnpack

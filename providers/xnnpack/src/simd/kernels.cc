@@ -1,6 +1,7 @@
 // Plain loops here are written so that the compiler vectorises them.
 
 #include "simd/activations.h"
+#include "simd/statistics.h"
 #include "simd/windows.h"
 #include "simd/winograd.h"
 
@@ -13,25 +14,6 @@ void AddClamp(const float* a, const float* b, float* y, size_t count, float low,
     Store(y + i, Clamp(Load(a + i) + Load(b + i), Splat(low), Splat(high)));
   }
   for (; i < count; ++i) y[i] = Clamp(a[i] + b[i], low, high);
-}
-
-// `term` takes a float and a vector alike.
-template <class Term>
-float Mean(const float* x, size_t count, const Term& term) {
-  // Short runs hide the latency of additions, and keep a long row's sum accurate.
-  constexpr size_t kRun = 16 * kLanes;
-  double total = 0;
-  size_t i = 0;
-  while (i + 2 * kLanes <= count) {
-    Vector sums[2] = {};
-    for (const size_t end = i + kRun; i < end && i + 2 * kLanes <= count; i += 2 * kLanes) {
-      sums[0] += term(Load(x + i));
-      sums[1] += term(Load(x + i + kLanes));
-    }
-    total += SumOf(sums[0] + sums[1]);
-  }
-  for (; i < count; ++i) total += term(x[i]);
-  return total / count;
 }
 
 // For a row whose sums or squares leave the range of floats.
@@ -62,24 +44,24 @@ void LayerNorm(const float* x, const float* scale, const float* bias, float* y, 
   }
 }
 
-// `pick` is `Min` or `Max`. A NaN may be ignored.
-template <class Pick>
-float Extreme(const float* x, size_t count, float start, const Pick& pick) {
-  if (count < kLanes) {
-    for (size_t i = 0; i < count; ++i) start = pick(start, x[i]);
-    return start;
-  }
-  Vector lanes[2] = {Splat(start), Load(x + count - kLanes)};
-  size_t i = 0;
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    lanes[0] = pick(lanes[0], Load(x + i));
-    lanes[1] = pick(lanes[1], Load(x + i + kLanes));
-  }
-  if (i + kLanes <= count) lanes[0] = pick(lanes[0], Load(x + i));
-  return Fold(pick(lanes[0], lanes[1]), pick);
+void RmsNorm(const float* x, const float* scale, float* y, size_t count, float epsilon) {
+  const float squares = Mean(x, count, [](auto value) { return value * value; });
+  const float factor = 1 / __builtin_sqrtf(squares + epsilon);
+  for (size_t i = 0; i < count; ++i) y[i] = x[i] * factor * scale[i];
 }
 
-constexpr auto kGreater = [](auto a, auto b) { return Max(a, b); };
+void Rotate(const float* x, const float* cosines, const float* sines, float* __restrict y,
+            size_t pairs, bool interleaved) {
+  const auto turn = [&](size_t a, size_t b) {
+    y[a] = x[a] * cosines[a] - x[b] * sines[a];
+    y[b] = x[b] * cosines[b] + x[a] * sines[b];
+  };
+  if (interleaved) {
+    for (size_t i = 0; i < pairs; ++i) turn(2 * i, 2 * i + 1);
+  } else {
+    for (size_t i = 0; i < pairs; ++i) turn(i, pairs + i);
+  }
+}
 
 // A NaN reaches every result through the sum.
 [[gnu::flatten]] void Softmax(const float* x, float* y, size_t count, float scale,
@@ -143,7 +125,8 @@ void Dequantize(const uint8_t* x, float* y, size_t count, float scale, int zero_
 }  // namespace
 
 const VectorKernels EPFORGE_VECTOR_KERNELS{
-    kTransforms<F2>, kTransforms<F4>, kActivations,   MaxPool, AveragePool, Depthwise, AddClamp,
-    LayerNorm,       Softmax,         SoftmaxColumns, RangeOf, Quantize,    Dequantize};
+    kTransforms<F2>, kTransforms<F4>, kActivations, MaxPool,  AveragePool,
+    Depthwise,       AddClamp,        LayerNorm,    RmsNorm,  Rotate,
+    Softmax,         SoftmaxColumns,  RangeOf,      Quantize, Dequantize};
 
 }  // namespace epforge::xnnpack

@@ -119,6 +119,9 @@ struct VectorKernels {
   // `scale` and `bias` may be null.
   void (*layer_norm)(const float* x, const float* scale, const float* bias, float* y, size_t count,
                      float epsilon);
+  void (*rms_norm)(const float* x, const float* scale, float* y, size_t count, float epsilon);
+  void (*rotate)(const float* x, const float* cosines, const float* sines, float* y, size_t pairs,
+                 bool interleaved);
   // Of `x * scale + bias`. `y` may be `x`, and `bias` may be null.
   void (*softmax)(const float* x, float* y, size_t count, float scale, const float* bias);
   // Down each of a matrix's first `columns`, which are at most `kSoftmaxColumns`.

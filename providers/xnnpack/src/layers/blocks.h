@@ -1,0 +1,11 @@
+// Products whose weights are quantised in blocks, and stay so.
+#pragma once
+
+#include "layers/layer.h"
+
+namespace epforge::xnnpack {
+
+// For a BlockMatMul in a graph that is being loaded.
+std::unique_ptr<Layer> CreateBlockLayer(const Graph& graph, const Op& op);
+
+}  // namespace epforge::xnnpack
