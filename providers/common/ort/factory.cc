@@ -1,6 +1,5 @@
 #include "ort/factory.h"
 
-#include <algorithm>
 #include <atomic>
 #include <mutex>
 
@@ -101,13 +100,13 @@ class Factory : public OrtEpFactory {
     }
   }
 
-  Devices Chosen(const OrtHardwareDevice* const* chosen, size_t count) const {
-    Devices devices;
-    for (size_t i = 0; i < hardware_.size(); ++i) {
-      if (std::count(chosen, chosen + count, hardware_[i].get())) devices.push_back(devices_.at(i));
+  // Some libraries pass all the devices. ORT then puts the session's tensors on the first.
+  std::shared_ptr<Device> Chosen(const OrtHardwareDevice* const* chosen, size_t count) const {
+    for (size_t i = 0; count > 0 && i < hardware_.size(); ++i) {
+      if (hardware_[i].get() == chosen[0]) return devices_.at(i);
     }
-    if (devices.empty()) Fail(kIdentity.provider_name, " was given none of its devices.");
-    return devices;
+    Fail(kIdentity.provider_name, " was given none of its devices. Pass one of get_ep_devices() ",
+         "to add_provider_for_devices().");
   }
 
   Devices devices_;

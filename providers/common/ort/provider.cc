@@ -5,7 +5,6 @@
 #include "ort/exclusions.h"
 #include "ort/fused_node.h"
 #include "ort/identity.h"
-#include "ort/memory.h"
 #include "ort/partitioner.h"
 #include "ort/report.h"
 
@@ -32,24 +31,22 @@ Options ReadOptions(const OrtSessionOptions* session_options) {
   return Options(std::move(given));
 }
 
-std::shared_ptr<Device> Choose(const Devices& devices, Options& options) {
-  const uint64_t wanted = options.TakeNumber("device_id").value_or(devices[0]->Info().id);
-  Shape ids;
-  for (const std::shared_ptr<Device>& device : devices) {
-    if (static_cast<uint64_t>(ids.emplace_back(device->Info().id)) == wanted) return device;
-  }
-  Fail("The provider option device_id is '", std::to_string(wanted), "', but the session was ",
-       "given only the devices ", ids, ". Pick from get_ep_devices() the one whose ep_metadata ",
-       "has the device_id that you want.");
-}
-
 class Provider : public OrtEp {
  public:
-  Provider(const Devices& devices, const OrtSessionOptions* session_options, Options options)
+  Provider(std::shared_ptr<Device> device, const OrtSessionOptions* session_options,
+           Options options)
       : OrtEp{},
-        device_(Choose(devices, options)),
+        device_(std::move(device)),
         session_options_(CopyOf(session_options)),
         exclusions_(options) {
+    const uint64_t actual = device_->Info().id;
+    const uint64_t given = options.TakeNumber("device_id").value_or(actual);
+    if (given != actual) {
+      Fail("The provider option device_id is '", std::to_string(given), "', but the ORT device ",
+           "that was chosen first is device ", actual, ". Pick from get_ep_devices() the one ",
+           "whose ep_metadata has the device_id that you want, or make only that one visible with ",
+           kVendor.device_selector, ".");
+    }
     dumps_plans_ = options.TakeFlag("dump_graphs");
     assigns_only_ = options.TakeFlag("assign_only");
     std::optional<std::string> report_path = options.TakeText("report_file");
@@ -166,8 +163,8 @@ class Provider : public OrtEp {
 
 }  // namespace
 
-OrtEp* CreateProvider(const Devices& devices, const OrtSessionOptions* session_options) {
-  return new Provider(devices, session_options, ReadOptions(session_options));
+OrtEp* CreateProvider(std::shared_ptr<Device> device, const OrtSessionOptions* session_options) {
+  return new Provider(std::move(device), session_options, ReadOptions(session_options));
 }
 
 void DestroyProvider(OrtEp* provider) { delete static_cast<Provider*>(provider); }

@@ -64,13 +64,23 @@ def test_tensors_move_between_devices(host, emulator):
 
 
 @pytest.mark.emulated
-def test_a_session_takes_one_device(host):
-    cann = host.load(devices=2)
-    settings = onnxruntime.SessionOptions()
-    settings.add_provider_for_devices(list(cann.devices), {})
-    model = dense_layer().SerializeToString()
-    message = error_of(onnxruntime.InferenceSession, model, settings, enable_fallback=0)
-    assert "one device" in message
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0)])
+def test_a_session_with_several_devices_runs_on_the_first(host, emulator, order):
+    """onnxruntime-genai and optimum pass all of them."""
+    cann = host.load(devices=3)
+
+    def open_with(options):
+        settings = onnxruntime.SessionOptions()
+        settings.add_provider_for_devices([cann.devices[number] for number in order], options)
+        model = dense_layer().SerializeToString()
+        return onnxruntime.InferenceSession(model, settings, enable_fallback=0)
+
+    x = floats(2, 16)
+    with counting(emulator) as counts:
+        results = open_with({}).run(None, {"x": x})
+    assert counts[f"launches.{order[0]}"] == counts["launches"] > 0
+    Checked(cann, dense_layer()).compare(results, x=x)
+    assert "ASCEND_RT_VISIBLE_DEVICES" in error_of(open_with, {"device_id": "1"})
 
 
 @pytest.mark.emulated
