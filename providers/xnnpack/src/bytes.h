@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
+#include <vector>
 
 namespace epforge::xnnpack {
 
@@ -22,6 +23,18 @@ class Bytes {
  private:
   std::unique_ptr<void, decltype(&std::free)> data_{nullptr, std::free};
   size_t size_ = 0;
+};
+
+// Memory for many small weights. Side by side they get huge pages, and each prefetches the next.
+class Slabs {
+ public:
+  // Aligned and not cleared. It lasts as long as this does.
+  char* Take(size_t size);
+
+ private:
+  std::vector<Bytes> slabs_;
+  size_t used_ = 0;
+  size_t total_ = 0;
 };
 
 }  // namespace epforge::xnnpack

@@ -53,7 +53,7 @@ class XnnpackKernels final : public Kernels {
   int64_t Pack(const Graph& graph, const Op& op, const Keep&) override {
     const void* bias = op.inputs.size() > 2 ? graph.ContentOf(op.inputs[2]) : nullptr;
     layers_.push_back(op.kind == OpKind::kBlockMatMul
-                          ? CreateBlockLayer(graph, op)
+                          ? CreateBlockLayer(graph, op, slabs_)
                           : CreateLayer(graph, op, graph.ContentOf(op.inputs[1]), bias, winograd_));
     return layers_.size() - 1;
   }
@@ -90,6 +90,7 @@ class XnnpackKernels final : public Kernels {
   const bool winograd_;
   const std::unique_ptr<PrivatePool> pool_;
   const size_t threads_;
+  Slabs slabs_;
   Layers layers_;
 };
 

@@ -32,6 +32,7 @@ epforge_add_provider(xnnpack SOURCES
   src/layers/depthwise.cc
   src/layers/dynamic.cc
   src/layers/layer.cc
+  src/layers/one_row.cc
   src/layers/product.cc
   src/layers/transposed.cc
   src/layers/weights.cc

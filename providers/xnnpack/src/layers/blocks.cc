@@ -41,7 +41,7 @@ uint32_t Regrouped(uint32_t word) {
 
 class BlockLayer final : public Layer {
  public:
-  explicit BlockLayer(const BlockReader& weights)
+  BlockLayer(const BlockReader& weights, Slabs& memory)
       : layout_(LayoutOf(weights)),
         depth_(weights.form().depth),
         padded_depth_(layout_.blocks * layout_.size),
@@ -50,8 +50,8 @@ class BlockLayer final : public Layer {
         panel_bytes_(layout_.blocks * layout_.block_bytes),
         panels_per_task_(CeilDivide(kBytesPerTask, panel_bytes_)),
         rounds_inputs_(weights.form().accuracy_level == 4),
-        packed_(panels_ * panel_bytes_) {
-    std::memset(packed_.data() + (panels_ - 1) * panel_bytes_, 0, panel_bytes_);
+        packed_(memory.Take(panels_ * panel_bytes_)) {
+    std::memset(packed_ + (panels_ - 1) * panel_bytes_, 0, panel_bytes_);
     for (size_t column = 0; column < columns_; ++column) Pack(weights, column);
   }
 
@@ -65,7 +65,7 @@ class BlockLayer final : public Layer {
 
  private:
   void Pack(const BlockReader& weights, size_t column) {
-    char* block = packed_.data() + column / kBlockPanel * panel_bytes_ + column % kBlockPanel * 4;
+    char* block = packed_ + column / kBlockPanel * panel_bytes_ + column % kBlockPanel * 4;
     for (size_t index = 0; index < layout_.blocks; ++index, block += layout_.block_bytes) {
       auto* header = reinterpret_cast<float*>(block);
       header[0] = weights.Scale(column, index);
@@ -80,7 +80,7 @@ class BlockLayer final : public Layer {
     }
   }
 
-  const char* Panel(size_t index) const { return packed_.data() + index * panel_bytes_; }
+  const char* Panel(size_t index) const { return packed_ + index * panel_bytes_; }
 
   // Calls `body(panel, band, thread)`. A band of rows passes over a few panels at a time.
   template <class Body>
@@ -183,14 +183,14 @@ class BlockLayer final : public Layer {
   const size_t panel_bytes_;
   const size_t panels_per_task_;
   const bool rounds_inputs_;
-  const Bytes packed_;
+  char* const packed_;
 };
 
 }  // namespace
 
-std::unique_ptr<Layer> CreateBlockLayer(const Graph& graph, const Op& op) {
+std::unique_ptr<Layer> CreateBlockLayer(const Graph& graph, const Op& op, Slabs& memory) {
   if constexpr (!kKeptKinds.Has(OpKind::kBlockMatMul)) return nullptr;
-  return std::make_unique<BlockLayer>(BlockReader(graph, op));
+  return std::make_unique<BlockLayer>(BlockReader(graph, op), memory);
 }
 
 }  // namespace epforge::xnnpack

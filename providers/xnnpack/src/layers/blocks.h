@@ -5,7 +5,7 @@
 
 namespace epforge::xnnpack {
 
-// For a BlockMatMul in a graph that is being loaded.
-std::unique_ptr<Layer> CreateBlockLayer(const Graph& graph, const Op& op);
+// For a BlockMatMul in a graph that is being loaded. `memory` outlives the layer.
+std::unique_ptr<Layer> CreateBlockLayer(const Graph& graph, const Op& op, Slabs& memory);
 
 }  // namespace epforge::xnnpack

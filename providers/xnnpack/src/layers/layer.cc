@@ -5,6 +5,7 @@
 
 #include "layers/depthwise.h"
 #include "layers/dynamic.h"
+#include "layers/one_row.h"
 #include "layers/product.h"
 #include "layers/transposed.h"
 #include "layers/winograd.h"
@@ -94,6 +95,7 @@ class PackedLayer final : public Layer {
   void Lower(Lowering& lowering) const override {
     const Op& op = lowering.op;
     const int64_t rows = lowering.graph.CountOf(op.output) / outputs_;
+    if (rows == 1 && takes_residual_ && LowerOneRow(lowering, packed_.bytes.data(), depth_, outputs_)) return;
     if (op.epilogue.residual) return LowerWithResidual(lowering, rows);
     if (arithmetic_ == Arithmetic::kDynamic) {
       return LowerDynamicProduct(lowering, packed_.bytes.data(), depth_, outputs_);

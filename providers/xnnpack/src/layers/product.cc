@@ -16,6 +16,8 @@ Product::Product(size_t depth, size_t columns)
 
 size_t Product::tile_rows() const { return config_.mr; }
 
+bool Product::HasPlainPanels() const { return config_.log2_kr + config_.log2_sr == 0; }
+
 PackedColumns Product::Columns(const void* packed) const {
   PackedColumns columns = layout_;
   columns.data = packed;

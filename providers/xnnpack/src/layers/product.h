@@ -20,6 +20,8 @@ class Product {
   Product(size_t depth, size_t columns);
 
   size_t tile_rows() const;
+  // Whether a panel is its biases, and then simply a row for each step of the depth.
+  bool HasPlainPanels() const;
   size_t panel() const { return layout_.panel; }
   size_t packed_bytes() const { return RoundUp(layout_.count, panel()) * layout_.bytes_per_column; }
   PackedColumns Columns(const void* packed) const;

@@ -16,8 +16,8 @@ namespace {
 constexpr size_t kStepBytes = 4 * kBlockPanel;
 // The vectors that span a panel.
 constexpr size_t kAcross = kBlockPanel / kLanes;
-// The processor's own prefetching starts anew in each page.
-constexpr size_t kPrefetchBytes = 2048;
+// These loops are too long for the processor to look far ahead by itself.
+constexpr size_t kPrefetchBytes = 2560;
 
 using Shorts = int16_t __attribute__((vector_size(sizeof(Vector))));
 
@@ -83,39 +83,54 @@ struct Scaling {
                                            : Splat(layout.bits == 4 ? 8 : 128)) {}
 };
 
+// The weights that one vector's columns have for one group of inputs.
+template <size_t kBits, size_t kGroup>
+class Levels {
+ public:
+  static constexpr size_t kSteps = kGroup * kBits / 32;
+
+  [[gnu::always_inline]] Levels(const BlockLayout& layout, const char* block, size_t offset, size_t part)
+      : scaling_(layout, block, part) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kSteps; ++i) {
+      const Bits both = LoadBits(block + offset + i * kStepBytes + part * sizeof(Vector));
+      halves_[kBits == 4 ? 2 * i : i] = both & 0x0f0f0f0f;
+      halves_[kBits == 4 ? 2 * i + 1 : kSteps + i] = both >> 4 & 0x0f0f0f0f;
+    }
+  }
+
+  [[gnu::always_inline]] Vector Times(const char* group) const {
+    const auto* header = reinterpret_cast<const GroupHeader*>(group);
+    Bits dot = Dot<kGroup / 4>(halves_, group + sizeof *header);
+    if constexpr (kBits == 8) dot += Dot<kGroup / 4>(halves_ + kSteps, group + sizeof *header) * 16;
+    return (AsFloats(dot) - scaling_.zero_points * header->sum) * (scaling_.scales * header->scale);
+  }
+
+ private:
+  const Scaling scaling_;
+  // With 8 bits, all the low halves come first.
+  Bits halves_[2 * kSteps];
+};
+
 template <size_t kBits, size_t kGroup, bool kIsOneRow>
 void MultiplyRounded(const BlockLayout layout, const char* block, const char* inputs,
                      size_t row_bytes, size_t rows, float* y) {
-  constexpr size_t kSteps = kGroup * kBits / 32;
+  using Weights = Levels<kBits, kGroup>;
   if (kIsOneRow) rows = 1;
   Vector sums[kIsOneRow ? 1 : kMaxRoundedRows][kAcross];
   std::memset(sums, 0, rows * sizeof sums[0]);
   for (size_t left = layout.blocks; left > 0; --left, block += layout.block_bytes) {
     __builtin_prefetch(block + kPrefetchBytes);
-    for (const char* steps = block + layout.header_bytes; steps < block + layout.block_bytes;
-         steps += kSteps * kStepBytes, inputs += sizeof(GroupHeader) + kGroup) {
+    for (size_t offset = layout.header_bytes; offset < layout.block_bytes;
+         offset += Weights::kSteps * kStepBytes, inputs += sizeof(GroupHeader) + kGroup) {
 #pragma GCC unroll 8
-      for (size_t i = 0; i < kSteps; ++i)
-        __builtin_prefetch(steps + i * kStepBytes + kPrefetchBytes);
+      for (size_t i = 0; i < Weights::kSteps; ++i) {
+        __builtin_prefetch(block + offset + i * kStepBytes + kPrefetchBytes);
+      }
 #pragma GCC unroll 4
       for (size_t part = 0; part < kAcross; ++part) {
-        const Scaling scaling(layout, block, part);
-        // With 8 bits, all the low halves come first.
-        Bits levels[2 * kSteps];
-#pragma GCC unroll 8
-        for (size_t i = 0; i < kSteps; ++i) {
-          const Bits both = LoadBits(steps + i * kStepBytes + part * sizeof(Vector));
-          levels[kBits == 4 ? 2 * i : i] = both & 0x0f0f0f0f;
-          levels[kBits == 4 ? 2 * i + 1 : kSteps + i] = both >> 4 & 0x0f0f0f0f;
-        }
-        for (size_t row = 0; row < rows; ++row) {
-          const auto* header = reinterpret_cast<const GroupHeader*>(inputs + row * row_bytes);
-          const char* bytes = reinterpret_cast<const char*>(header + 1);
-          Bits dot = Dot<kGroup / 4>(levels, bytes);
-          if constexpr (kBits == 8) dot += Dot<kGroup / 4>(levels + kSteps, bytes) * 16;
-          sums[row][part] += (AsFloats(dot) - scaling.zero_points * header->sum) *
-                             (scaling.scales * header->scale);
-        }
+        const Weights weights(layout, block, offset, part);
+        for (size_t row = 0; row < rows; ++row) sums[row][part] += weights.Times(inputs + row * row_bytes);
       }
     }
   }
@@ -129,8 +144,7 @@ void RoundedProduct(const BlockLayout& layout, const char* panel, const char* ro
        {MultiplyRounded<4, 32, false>, MultiplyRounded<4, 32, true>}},
       {{MultiplyRounded<8, 16, false>, MultiplyRounded<8, 16, true>},
        {MultiplyRounded<8, 32, false>, MultiplyRounded<8, 32, true>}}};
-  kForms[layout.bits == 8][layout.group == 32][count == 1](layout, panel, rows, row_bytes, count,
-                                                           y);
+  kForms[layout.bits == 8][layout.group == 32][count == 1](layout, panel, rows, row_bytes, count, y);
 }
 
 template <size_t kGroup>

@@ -7,6 +7,37 @@
 namespace epforge::xnnpack {
 namespace {
 
+template <size_t kPanel, size_t kCount>
+void MultiplyRow(const float* row, size_t depth, const float* panels, float* y) {
+  constexpr size_t kTermsPerPart = 256;
+  constexpr size_t kWidth = kPanel / kLanes;
+  const auto weights = [&](size_t i, size_t step) {
+    return Load(panels + (i / kWidth * (depth + 1) + step) * kPanel + i % kWidth * kLanes);
+  };
+  LongSum<Vector> totals[kCount * kWidth];
+  for (size_t i = 0; i < kCount * kWidth; ++i) totals[i].Add(weights(i, 0));
+  for (size_t k = 0; k < depth;) {
+    Vector sums[kCount * kWidth] = {};
+    for (const size_t end = Min(depth, k + kTermsPerPart); k < end; ++k) {
+#pragma GCC unroll 16
+      for (size_t i = 0; i < kCount * kWidth; ++i) sums[i] += row[k] * weights(i, k + 1);
+    }
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kCount * kWidth; ++i) totals[i].Add(sums[i]);
+  }
+  for (size_t i = 0; i < kCount * kWidth; ++i) Store(y + i * kLanes, totals[i].Rounded());
+}
+
+void RowProduct(const float* row, size_t depth, const float* panels, size_t panel, size_t count,
+                float* y) {
+  // Only the narrowest vectors come with panels of 8.
+  constexpr size_t kNarrow = kLanes == 4 ? 8 : 16;
+  static constexpr decltype(&MultiplyRow<16, 1>) kForms[2][kMaxStreams] = {
+      {MultiplyRow<kNarrow, 1>, MultiplyRow<kNarrow, 2>, MultiplyRow<kNarrow, 3>, MultiplyRow<kNarrow, 4>},
+      {MultiplyRow<16, 1>, MultiplyRow<16, 2>, MultiplyRow<16, 3>, MultiplyRow<16, 4>}};
+  kForms[panel == 16][count - 1](row, depth, panels, y);
+}
+
 // Lane i of the result is the sum of `sums[i]`.
 template <size_t kDistance = 1, size_t... kEach>
 [[gnu::always_inline]] inline Vector SumEach(Vector* sums, std::index_sequence<kEach...> lanes) {
@@ -36,7 +67,7 @@ void Score(const float* queries, size_t rows, const float* key_rows, size_t keys
       for (size_t k = 0; k < whole; k += kLanes) {
         // The next tile arrives while the rows pass over this one.
         for (size_t line = row * 16; line < kLanes * kLanes; line += rows * 16) {
-          __builtin_prefetch(tile + (2 * depth + k) * kLanes + line);
+          __builtin_prefetch(tile + (depth + k) * kLanes + line);
         }
         const Vector asked = Load(query + k);
 #pragma GCC unroll 16
@@ -138,6 +169,6 @@ void Mix(const float* weights, size_t rows, const float* values, size_t keys, si
 }  // namespace
 
 const DecodingKernels EPFORGE_DECODING_KERNELS{
-    RoundRow, RoundedProduct, FloatProduct, DequantizePanel, Score, Weigh, Mix, Widen, Narrow};
+    RowProduct, RoundRow, RoundedProduct, FloatProduct, DequantizePanel, Score, Weigh, Mix, Widen, Narrow};
 
 }  // namespace epforge::xnnpack

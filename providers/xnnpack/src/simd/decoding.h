@@ -8,6 +8,9 @@
 namespace epforge::xnnpack {
 
 inline constexpr size_t kBlockPanel = 16;
+// A float product with one row waits for memory, and a core reads a third faster from several places at
+// once than from one. So it takes up to this many panels together.
+inline constexpr size_t kMaxStreams = 4;
 // How many rows the product with rounded inputs takes in one call.
 inline constexpr size_t kMaxRoundedRows = 32;
 
@@ -40,7 +43,11 @@ struct Weighed {
 };
 
 struct DecodingKernels {
-  // The rows of the three products fill whole blocks. Each gives 16 results for each row.
+  // For floats in XNNPACK's panels of 8 or 16 columns, each with a row of biases in front.
+  void (*row_product)(const float* row, size_t depth, const float* panels, size_t panel,
+                      size_t count, float* y);
+
+  // Their rows fill whole blocks. A product gives 16 results for each row.
   void (*round_row)(const float* x, size_t count, size_t group, char* rounded);
   void (*rounded_product)(const BlockLayout&, const char* panel, const char* rows, size_t row_bytes,
                           size_t count, float* y);
