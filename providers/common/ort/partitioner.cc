@@ -1,5 +1,5 @@
 // A model runs in stages: some nodes on the CPU, then one partition. Each node goes to the earliest
-// stage that has its inputs, except that a DequantizeLinear waits for its readers.
+// stage that has its inputs, except that a DequantizeLinear or a Transpose waits for its readers.
 
 #include "ort/partitioner.h"
 
@@ -82,14 +82,16 @@ struct Placement {
   bool only_computes;
 };
 
-// A weight is at hand from the start, but it can be folded only into a reader in its own partition.
-void DelayDequantization(const std::vector<Node>& nodes,
+// A weight or a cache is at hand from the start, but only a reader in the same partition can absorb
+// its dequantisation or its transposition.
+void DelayAbsorbable(const std::vector<Node>& nodes,
                          std::vector<std::optional<Placement>>& placements) {
   std::unordered_map<ValueId, size_t> needed_by;
   for (size_t index = nodes.size(); index-- > 0;) {
     const Node& node = nodes[index];
     std::optional<Placement>& placement = placements[index];
-    if (placement && node.op_type == "DequantizeLinear" && needed_by.count(node.outputs[0])) {
+    const bool waits = node.op_type == "DequantizeLinear" || node.op_type == "Transpose";
+    if (placement && waits && needed_by.count(node.outputs[0])) {
       placement->stage = std::max(placement->stage, needed_by[node.outputs[0]]);
     }
     const size_t stage = placement && placement->only_computes ? placement->stage : 0;
@@ -150,7 +152,7 @@ Partitioning PartitionNodes(const std::vector<Node>& nodes, Graph graph, const B
     }
     placements[index] = {stages.PlaceOnDevice(node), OnlyComputes(graph)};
   }
-  DelayDequantization(nodes, placements);
+  DelayAbsorbable(nodes, placements);
   for (size_t index = 0; index < nodes.size(); ++index) {
     if (!placements[index]) continue;
     const size_t stage = placements[index]->stage;

@@ -33,6 +33,7 @@ epforge_add_provider(xnnpack SOURCES
   src/layers/dynamic.cc
   src/layers/layer.cc
   src/layers/one_row.cc
+  src/layers/outliers.cc
   src/layers/product.cc
   src/layers/transposed.cc
   src/layers/weights.cc

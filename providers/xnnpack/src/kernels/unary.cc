@@ -187,7 +187,7 @@ const KernelRegistration kRegistration{
     {OpKind::kClip, kNumbers, Clip},
     {OpKind::kCos, kFloat, Map<cosf>},
     {OpKind::kElu, kFloat, Elu},
-    {OpKind::kErf, kFloat, Map<erff>},
+    {OpKind::kErf, kFloat, Vectorized<&Activations::erf>},
     {OpKind::kExp, kFloat, Map<expf>},
     {OpKind::kFloor, kFloat, Node<xnn_unary_floor>},
     {OpKind::kGelu, kFloat, Vectorized<&Activations::gelu>},

@@ -17,8 +17,9 @@ constexpr size_t kCacheLine = 64;
 // Multiplies bytes by bytes, in XNNPACK's microkernel.
 class IntegerProduct {
  public:
-  IntegerProduct(const Lowering& lowering, const void* packed, size_t depth, size_t columns)
+  IntegerProduct(const Lowering& lowering, const void* packed, const std::vector<Outlier>& outliers, size_t depth, size_t columns)
       : op_(lowering.op),
+        outliers_(outliers),
         config_(*xnn_init_qd8_f32_qc8w_gemm_config()),
         rows_(lowering.graph.CountOf(op_.output) / columns),
         depth_(depth),
@@ -50,15 +51,31 @@ class IntegerProduct {
     // A microkernel multiplies an int32 by this scale before the weights' scale can shrink it.
     constexpr float kMaxSafeScale = 0x1p96f;
     if (chosen.scale <= kMaxSafeScale) {
-      return Multiply(frame, weights_, {zero_point, chosen.scale}, y);
+      Multiply(frame, weights_, {zero_point, chosen.scale}, y);
+    } else {
+      for (size_t first = 0; first < weights_.count; first += weights_.panel) {
+        Multiply(frame, ScaledPanel(first, chosen.scale, frame.scratch + input_bytes_),
+                 {zero_point, 1}, y + first);
+      }
     }
-    for (size_t first = 0; first < weights_.count; first += weights_.panel) {
-      Multiply(frame, ScaledPanel(first, chosen.scale, frame.scratch + input_bytes_),
-               {zero_point, 1}, y + first);
-    }
+    if (!outliers_.empty()) AddOutliers(frame, zero_point, chosen.scale);
   }
 
  private:
+  void AddOutliers(const Frame& frame, int zero_point, float scale) const {
+    const Epilogue& clamp = op_.epilogue;
+    frame.threads.ForRanges(rows_, 4 * outliers_.size(), [&](size_t begin, size_t end) {
+      for (size_t row = begin; row < end; ++row) {
+        const auto* x = reinterpret_cast<const int8_t*>(frame.scratch) + row * depth_;
+        float* y = frame.At<float>(op_.output) + row * weights_.count;
+        for (const Outlier& outlier : outliers_) {
+          y[outlier.column] += (x[outlier.depth] - zero_point) * scale * outlier.weight;
+        }
+        if (clamp.Clamps()) Vectors().activations.clip(y, y, weights_.count, clamp.low, clamp.high);
+      }
+    });
+  }
+
   size_t PanelBytes() const { return weights_.panel * weights_.bytes_per_column; }
 
   // Copies the panel that starts at column `first` to `copy`, with its scales times `factor`.
@@ -79,7 +96,8 @@ class IntegerProduct {
     xnn_qd8_quantization_params each_row[2 * XNN_MAX_MR];
     std::fill(std::begin(each_row), std::end(each_row), quantization);
     xnn_f32_minmax_params bounds;
-    config_.init.f32(&bounds, op_.epilogue.low, op_.epilogue.high);
+    const Epilogue clamp = outliers_.empty() ? op_.epilogue : Epilogue();
+    config_.init.f32(&bounds, clamp.low, clamp.high);
     Tiling(rows_, config_.mr, columns, frame.threads.count()).Run(frame.threads, [&](Tile tile) {
       MicrokernelFor(config_.minmax.dqgemm, tile.rows)(
           tile.rows, tile.columns, depth_, frame.scratch + tile.row * depth_, depth_,
@@ -89,6 +107,7 @@ class IntegerProduct {
   }
 
   const Op& op_;
+  const std::vector<Outlier>& outliers_;
   const xnn_gemm_config& config_;
   const size_t rows_;
   const size_t depth_;
@@ -172,8 +191,8 @@ DynamicQuantization ChooseQuantization(Threads& threads, const float* x, size_t 
   return chosen;
 }
 
-void LowerDynamicProduct(Lowering& lowering, const void* packed, size_t depth, size_t columns) {
-  const IntegerProduct product(lowering, packed, depth, columns);
+void LowerDynamicProduct(Lowering& lowering, const void* packed, const std::vector<Outlier>& outliers, size_t depth, size_t columns) {
+  const IntegerProduct product(lowering, packed, outliers, depth, columns);
   lowering.scratch_bytes = product.scratch_bytes();
   lowering.run = [product](const Frame& frame) { product.Run(frame); };
 }

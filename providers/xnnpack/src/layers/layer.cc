@@ -62,6 +62,7 @@ class PackedLayer final : public Layer {
     Bytes storage;
     kernel_ =
         floats ? static_cast<const void*>(weights.Floats(storage)) : weights.Integers(storage);
+    if (arithmetic_ == Arithmetic::kDynamic) outliers_ = TakeOutliers(weights, kernel_, storage);
 
     // The form of packed weights does not depend on the image's size.
     const auto* window = std::get_if<Window>(&op.attributes);
@@ -98,7 +99,7 @@ class PackedLayer final : public Layer {
     if (rows == 1 && takes_residual_ && LowerOneRow(lowering, packed_.bytes.data(), depth_, outputs_)) return;
     if (op.epilogue.residual) return LowerWithResidual(lowering, rows);
     if (arithmetic_ == Arithmetic::kDynamic) {
-      return LowerDynamicProduct(lowering, packed_.bytes.data(), depth_, outputs_);
+      return LowerDynamicProduct(lowering, packed_.bytes.data(), outliers_, depth_, outputs_);
     }
     const bool is_matrix = shape_.size() == 2;
     const Shape input =
@@ -218,6 +219,7 @@ class PackedLayer final : public Layer {
   const Element output_;
   std::vector<float> scales_;
   std::vector<float> bias_scales_;
+  std::vector<Outlier> outliers_;
   Bytes bias_;
   const void* kernel_;
   Bytes original_;

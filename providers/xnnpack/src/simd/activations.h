@@ -57,6 +57,15 @@ inline float PowerOfTwo(float t) {
   }
 }
 
+// Near 0 the series keeps the digits that the tail would cancel.
+inline float Erf(float x) {
+  const float s = x * x;
+  const float far = 1.0f / 42 - s * (1.0f / 216 - s * (1.0f / 1320 - s * (1.0f / 9360)));
+  const float series = 1.12837917f * x * (1 - s * (1.0f / 3 - s * (0.1f - s * far)));
+  const float tail = PowerOfTwo(TailExponent(1.41421356f * x));
+  return s > 0.5f ? __builtin_copysignf(1 - 2 * tail, x) : series;
+}
+
 // (1 + tanh(u)) / 2 is the logistic function of 2u.
 inline float GeluTanh(float x) { return x * Logistic(1.59576912f * x * (1 + 0.044715f * x * x)); }
 
@@ -77,7 +86,7 @@ void LeakyRelu(const float* x, float* y, size_t count, float slope) {
   for (size_t i = 0; i < count; ++i) y[i] = scale * (x[i] < 0 ? alpha * ExpMinusOne(x[i]) : x[i]);
 }
 
-constexpr Activations kActivations{Gelu,
+constexpr Activations kActivations{MapFloats<Erf>, Gelu,
                                    MapFloats<GeluTanh>,
                                    MapFloats<HardSwish>,
                                    MapFloats<Logistic>,

@@ -87,6 +87,7 @@ struct Activations {
   template <class... Coefficients>
   using Loop = void(const float* x, float* y, size_t count, Coefficients...);
 
+  Loop<>* erf;
   Loop<>* gelu;
   Loop<>* gelu_tanh;
   Loop<>* hard_swish;
