@@ -34,12 +34,15 @@ constant %n: float[3] = {nan, -inf, 1.40129846e-45}
 %r: float = Reshape(%x) Reshaping{rule=per_channel axis=0}
 %s: int64 = Shape(%any) AxisRange{start=1 end=-1}
 %t: float = GridSample(%x, %x) Sampling{interpolation=cubic border=reflect aligns_corners}
-%u: float = Attention(%x, %x, %x) Attending{scale=2 has_bias has_mask hides_where_true fill=-inf adds_last zeroes_nan}
+%u: float = Attention(%x, %x, %x) Attending{scale=2 has_bias has_mask hides_where_true fill=-inf adds_last zeroes_nan keys_are_rows}
 %v: float = ScatterND(%x, %p, %x) Merging{merge=max axis=1}
 %y: int64 = TopK(%x; %p) Ranking{descending axis=-1 count=3}
 %z: float = CumSum(%x; %p) Scanning{exclusive reverse axis=0}
 %aa: float = Recurrence(%x, %x, %x) Recurrent{cell=linear_gru reverse f=relu g=tanh h=sigmoid clip=2 has_peepholes has_lengths}
 %ab: float = Einsum(%x) Equation{text="ij->j"}
+%ac: float = CausalAttention(%x, %x, %x, %p) Causality{scale=0.5 window=3 cap=30}
+%ad: float = Rotary(%x, %x, %x) Rotating{interleaved may_be_partial first_head=2 heads=1}
+%ae: float = Unpack(%x) Blocks{bits=8 is_signed size=16 depth=40 accuracy_level=4}
 output %c, %x
 """  # noqa: E501
 

@@ -12,10 +12,11 @@ from epforge.smoke.plugin import open_on_cpu
 
 pytestmark = pytest.mark.native
 
-#: The type, the lowest value and the zero point. Only the first two are multiplied as bytes.
+#: The type, the lowest value and the zero point. Only the first three are multiplied as bytes.
 WEIGHTS = {
     "symmetric": (np.int8, -127, 0),
     "centred": (np.uint8, 1, 128),
+    "with a few large pairs": (np.int8, -127, 0),
     "with -128": (np.int8, -128, 0),
     "asymmetric": (np.uint8, 0, 117),
 }
@@ -49,11 +50,15 @@ def test_the_reference_rounds_as_ort_does():
 
 
 @pytest.mark.parametrize("weights", WEIGHTS)
-@pytest.mark.parametrize(("depth", "columns"), [(3, 1), (67, 37), (33_000, 2)])
+@pytest.mark.parametrize(("depth", "columns"), [(3, 1), (67, 37), (200, 64), (33_000, 2)])
 def test_products(xnnpack, weights, depth, columns):
     dtype, lowest, zero = WEIGHTS[weights]
     random = np.random.default_rng(depth)
     w = random.integers(lowest, np.iinfo(dtype).max + 1, (depth, columns))
+    if weights == "with a few large pairs":
+        w //= 2
+        w[1:, 1:][:1] = 0
+        w[1, 0] = w[-2:, -1] = lowest
     w[0] = lowest
     scales, bias = np.float32(random.uniform(1e-6, 2e-6, columns)), floats(columns) / 1000
 

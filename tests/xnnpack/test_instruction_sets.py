@@ -21,7 +21,7 @@ LEVELS = {
 }
 #: The other levels share these kernels with one of the levels here.
 MORE_TESTS = {
-    "sse2": ["test_floats.py", "test_long_sums.py", "test_winograd_windows.py"],
+    "sse2": ["test_decoding.py", "test_floats.py", "test_long_sums.py", "test_winograd_windows.py"],
     "avx": ["test_floats.py"],
     "avx2": ["test_floats.py", "test_long_sums.py", "test_winograd_windows.py"],
 }

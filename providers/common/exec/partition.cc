@@ -88,14 +88,16 @@ std::optional<Planned> Partition::Generalize(const std::shared_ptr<const Graph>&
     Planned planned{later, nullptr};
     Graph shown;
     try {
-      const Prologue& prologue = planned.prologue.emplace(graph_, earlier, *later, *backend_);
+      Prologue& prologue = planned.prologue.emplace(graph_, earlier, *later, *backend_);
       if (!evaluate(prologue)) return {};
       Samples samples = prologue.SamplesOf(graph_, earlier, *later, *backend_);
       if (observer_) shown = samples.later;
       for (ValueId id : graph_.outputs) {
         planned.outputs.emplace_back(earlier.ShapeOf(id), later->ShapeOf(id), prologue.lengths());
       }
-      planned.plan = variable_weights_->PrepareVariable(std::move(samples));
+      std::unique_ptr<VariablePlan> plan = variable_weights_->PrepareVariable(std::move(samples));
+      if (plan->HasSteadyShapes()) prologue.LiftCapacities();
+      planned.plan = std::move(plan);
     } catch (const Error&) {
       if (!planned.prologue) continue;
       pause_left_ = pause_;

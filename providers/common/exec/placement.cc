@@ -15,9 +15,7 @@ Placement::Placement(Session& session, const Graph& graph, const Variability& va
       variability_(variability),
       layout_(PlanMemory(graph, session.rules)),
       spare_bytes_(session.rules.Footprint(spare_bytes)),
-      may_be_captured_(session.capture &&
-                       std::none_of(variability.stretches.begin(), variability.stretches.end(),
-                                    std::mem_fn(&Stretch::Varies))),
+      may_be_captured_(session.capture && !variability.Varies()),
       constants_(weights),
       own_constants_(UploadConstants(graph, storage_, session.rules, constants_)) {
   std::vector<int> uses(graph.values.size());

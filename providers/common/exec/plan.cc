@@ -56,6 +56,7 @@ class ExecutablePlan final : public VariablePlan {
     placement_.Deliver(*context, outputs);
   }
 
+  bool HasSteadyShapes() const override { return !variability_.Varies(); }
   size_t CachedBytes() const override { return cached_bytes_; }
 
  private:

@@ -26,6 +26,10 @@ class Prologue {
                     const Backend& backend) const;
   const std::vector<Length>& lengths() const { return lengths_; }
 
+  void LiftCapacities() {
+    for (Length& length : lengths_) length.capacity = INT64_MAX;
+  }
+
   // Nothing if the plan does not serve these inputs.
   std::optional<Variation> Evaluate(const std::vector<Value>& inputs, const ContentReader& read,
                                     const Backend& backend) const;

@@ -91,6 +91,11 @@ Variability::Variability(Samples& samples)
   }
 }
 
+bool Variability::Varies() const {
+  return std::any_of(stretches.begin(), stretches.end(),
+                     [](const Stretch& each) { return each.Varies(); });
+}
+
 bool Variability::Varies(const Op& op) const {
   const auto varies = [&](ValueId id) { return StretchOf(id).Varies(); };
   return varies(op.output) || std::any_of(op.inputs.begin(), op.inputs.end(), varies) ||

@@ -57,6 +57,7 @@ struct Variability {
   explicit Variability(Samples& samples);
 
   const Stretch& StretchOf(ValueId id) const;
+  bool Varies() const;
   // Whether the shape of any input or output does.
   bool Varies(const Op& op) const;
 
@@ -69,6 +70,8 @@ struct Variability {
 
 class VariablePlan : public Plan {
  public:
+  // Whether no kernel and no tensor of the plan's has a length, so that it needs no capacity.
+  virtual bool HasSteadyShapes() const = 0;
   virtual void RunWith(const Variation& variation, const std::vector<Buffer>& inputs,
                        const std::vector<Buffer>& outputs, const Workers& workers) = 0;
 };

@@ -85,7 +85,7 @@ struct Placement {
 // A weight or a cache is at hand from the start, but only a reader in the same partition can absorb
 // its dequantisation or its transposition.
 void DelayAbsorbable(const std::vector<Node>& nodes,
-                         std::vector<std::optional<Placement>>& placements) {
+                     std::vector<std::optional<Placement>>& placements) {
   std::unordered_map<ValueId, size_t> needed_by;
   for (size_t index = nodes.size(); index-- > 0;) {
     const Node& node = nodes[index];

@@ -17,7 +17,8 @@ constexpr size_t kCacheLine = 64;
 // Multiplies bytes by bytes, in XNNPACK's microkernel.
 class IntegerProduct {
  public:
-  IntegerProduct(const Lowering& lowering, const void* packed, const std::vector<Outlier>& outliers, size_t depth, size_t columns)
+  IntegerProduct(const Lowering& lowering, const void* packed, const std::vector<Outlier>& outliers,
+                 size_t depth, size_t columns)
       : op_(lowering.op),
         outliers_(outliers),
         config_(*xnn_init_qd8_f32_qc8w_gemm_config()),
@@ -191,7 +192,8 @@ DynamicQuantization ChooseQuantization(Threads& threads, const float* x, size_t 
   return chosen;
 }
 
-void LowerDynamicProduct(Lowering& lowering, const void* packed, const std::vector<Outlier>& outliers, size_t depth, size_t columns) {
+void LowerDynamicProduct(Lowering& lowering, const void* packed,
+                         const std::vector<Outlier>& outliers, size_t depth, size_t columns) {
   const IntegerProduct product(lowering, packed, outliers, depth, columns);
   lowering.scratch_bytes = product.scratch_bytes();
   lowering.run = [product](const Frame& frame) { product.Run(frame); };

@@ -17,7 +17,8 @@ struct DynamicQuantization {
 DynamicQuantization ChooseQuantization(Threads& threads, const float* x, size_t count);
 
 // For int8 weights that XNNPACK has packed, but for the `outliers`. Both outlive the kernel.
-void LowerDynamicProduct(Lowering& lowering, const void* packed, const std::vector<Outlier>& outliers, size_t depth, size_t columns);
+void LowerDynamicProduct(Lowering& lowering, const void* packed,
+                         const std::vector<Outlier>& outliers, size_t depth, size_t columns);
 
 // For the weights that XNNPACK's integer kernels do not take. Null unless `op` is such a product.
 std::unique_ptr<Layer> CreateDynamicFloatLayer(const Op& op, const LayerWeights& weights);

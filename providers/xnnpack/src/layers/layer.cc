@@ -96,7 +96,9 @@ class PackedLayer final : public Layer {
   void Lower(Lowering& lowering) const override {
     const Op& op = lowering.op;
     const int64_t rows = lowering.graph.CountOf(op.output) / outputs_;
-    if (rows == 1 && takes_residual_ && LowerOneRow(lowering, packed_.bytes.data(), depth_, outputs_)) return;
+    if (rows == 1 && takes_residual_ &&
+        LowerOneRow(lowering, packed_.bytes.data(), depth_, outputs_))
+      return;
     if (op.epilogue.residual) return LowerWithResidual(lowering, rows);
     if (arithmetic_ == Arithmetic::kDynamic) {
       return LowerDynamicProduct(lowering, packed_.bytes.data(), outliers_, depth_, outputs_);

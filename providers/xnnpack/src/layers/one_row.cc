@@ -13,12 +13,13 @@ void ForStreams(Threads& threads, size_t panels, size_t panel_bytes, const Body&
   // Each thread gets equally many, unless that would leave a run with a single panel.
   const size_t even = RoundUp(CeilDivide(panels, kMaxStreams), threads.count());
   const size_t runs = std::max(std::min(even, panels / 2), CeilDivide(panels, kMaxStreams));
-  threads.ForRanges(runs, panels * panel_bytes / runs / sizeof(float), [&](size_t begin, size_t end) {
-    for (size_t run = begin; run < end; ++run) {
-      const size_t first = panels * run / runs;
-      body(first, panels * (run + 1) / runs - first);
-    }
-  });
+  threads.ForRanges(runs, panels * panel_bytes / runs / sizeof(float),
+                    [&](size_t begin, size_t end) {
+                      for (size_t run = begin; run < end; ++run) {
+                        const size_t first = panels * run / runs;
+                        body(first, panels * (run + 1) / runs - first);
+                      }
+                    });
 }
 
 }  // namespace
@@ -34,12 +35,13 @@ bool LowerOneRow(Lowering& lowering, const void* packed, size_t depth, size_t co
       const size_t start = first * panel;
       const size_t length = std::min(count * panel, columns - start);
       float sums[kMaxStreams * kWidestPanel];
-      multiply(frame.At<float>(op.inputs[0]), depth, reinterpret_cast<const float*>(weights.At(start)),
-               panel, count, sums);
+      multiply(frame.At<float>(op.inputs[0]), depth,
+               reinterpret_cast<const float*>(weights.At(start)), panel, count, sums);
       float* y = frame.At<float>(op.output) + start;
       const auto [adds, low, high] = op.epilogue;
-      adds ? vectors.add_clamp(sums, frame.At<float>(op.inputs.back()) + start, y, length, low, high)
-           : vectors.activations.clip(sums, y, length, low, high);
+      adds
+          ? vectors.add_clamp(sums, frame.At<float>(op.inputs.back()) + start, y, length, low, high)
+          : vectors.activations.clip(sums, y, length, low, high);
     };
     ForStreams(frame.threads, CeilDivide(columns, panel), panel * weights.bytes_per_column, run);
   };

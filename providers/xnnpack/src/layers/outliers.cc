@@ -6,7 +6,8 @@
 
 namespace epforge::xnnpack {
 
-std::vector<Outlier> TakeOutliers(const LayerWeights& weights, const void*& integers, Bytes& storage) {
+std::vector<Outlier> TakeOutliers(const LayerWeights& weights, const void*& integers,
+                                  Bytes& storage) {
   // One costs about as much as this many weights gain.
   constexpr size_t kWeightsPerOutlier = 1024;
   // Twice 255 * 64 is the most that fits an int16.

@@ -15,6 +15,7 @@ struct Outlier {
 
 // `integers` are the matrix's. If it takes any out, `integers` then points to a copy in `storage`,
 // which has zeros in their places.
-std::vector<Outlier> TakeOutliers(const LayerWeights& weights, const void*& integers, Bytes& storage);
+std::vector<Outlier> TakeOutliers(const LayerWeights& weights, const void*& integers,
+                                  Bytes& storage);
 
 }  // namespace epforge::xnnpack

@@ -86,7 +86,8 @@ void LeakyRelu(const float* x, float* y, size_t count, float slope) {
   for (size_t i = 0; i < count; ++i) y[i] = scale * (x[i] < 0 ? alpha * ExpMinusOne(x[i]) : x[i]);
 }
 
-constexpr Activations kActivations{MapFloats<Erf>, Gelu,
+constexpr Activations kActivations{MapFloats<Erf>,
+                                   Gelu,
                                    MapFloats<GeluTanh>,
                                    MapFloats<HardSwish>,
                                    MapFloats<Logistic>,

@@ -89,7 +89,8 @@ class Levels {
  public:
   static constexpr size_t kSteps = kGroup * kBits / 32;
 
-  [[gnu::always_inline]] Levels(const BlockLayout& layout, const char* block, size_t offset, size_t part)
+  [[gnu::always_inline]] Levels(const BlockLayout& layout, const char* block, size_t offset,
+                                size_t part)
       : scaling_(layout, block, part) {
 #pragma GCC unroll 8
     for (size_t i = 0; i < kSteps; ++i) {
@@ -130,7 +131,8 @@ void MultiplyRounded(const BlockLayout layout, const char* block, const char* in
 #pragma GCC unroll 4
       for (size_t part = 0; part < kAcross; ++part) {
         const Weights weights(layout, block, offset, part);
-        for (size_t row = 0; row < rows; ++row) sums[row][part] += weights.Times(inputs + row * row_bytes);
+        for (size_t row = 0; row < rows; ++row)
+          sums[row][part] += weights.Times(inputs + row * row_bytes);
       }
     }
   }
@@ -144,7 +146,8 @@ void RoundedProduct(const BlockLayout& layout, const char* panel, const char* ro
        {MultiplyRounded<4, 32, false>, MultiplyRounded<4, 32, true>}},
       {{MultiplyRounded<8, 16, false>, MultiplyRounded<8, 16, true>},
        {MultiplyRounded<8, 32, false>, MultiplyRounded<8, 32, true>}}};
-  kForms[layout.bits == 8][layout.group == 32][count == 1](layout, panel, rows, row_bytes, count, y);
+  kForms[layout.bits == 8][layout.group == 32][count == 1](layout, panel, rows, row_bytes, count,
+                                                           y);
 }
 
 template <size_t kGroup>

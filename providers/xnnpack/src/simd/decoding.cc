@@ -33,7 +33,8 @@ void RowProduct(const float* row, size_t depth, const float* panels, size_t pane
   // Only the narrowest vectors come with panels of 8.
   constexpr size_t kNarrow = kLanes == 4 ? 8 : 16;
   static constexpr decltype(&MultiplyRow<16, 1>) kForms[2][kMaxStreams] = {
-      {MultiplyRow<kNarrow, 1>, MultiplyRow<kNarrow, 2>, MultiplyRow<kNarrow, 3>, MultiplyRow<kNarrow, 4>},
+      {MultiplyRow<kNarrow, 1>, MultiplyRow<kNarrow, 2>, MultiplyRow<kNarrow, 3>,
+       MultiplyRow<kNarrow, 4>},
       {MultiplyRow<16, 1>, MultiplyRow<16, 2>, MultiplyRow<16, 3>, MultiplyRow<16, 4>}};
   kForms[panel == 16][count - 1](row, depth, panels, y);
 }
@@ -169,6 +170,7 @@ void Mix(const float* weights, size_t rows, const float* values, size_t keys, si
 }  // namespace
 
 const DecodingKernels EPFORGE_DECODING_KERNELS{
-    RowProduct, RoundRow, RoundedProduct, FloatProduct, DequantizePanel, Score, Weigh, Mix, Widen, Narrow};
+    RowProduct, RoundRow, RoundedProduct, FloatProduct, DequantizePanel, Score,
+    Weigh,      Mix,      Widen,          Narrow};
 
 }  // namespace epforge::xnnpack

@@ -8,8 +8,8 @@
 namespace epforge::xnnpack {
 
 inline constexpr size_t kBlockPanel = 16;
-// A float product with one row waits for memory, and a core reads a third faster from several places at
-// once than from one. So it takes up to this many panels together.
+// A float product with one row waits for memory, and a core reads a third faster from several
+// places at once than from one. So it takes up to this many panels together.
 inline constexpr size_t kMaxStreams = 4;
 // How many rows the product with rounded inputs takes in one call.
 inline constexpr size_t kMaxRoundedRows = 32;
