@@ -129,7 +129,8 @@ def test_an_index_that_leaves_its_table_fails_only_that_run(plugin, plans):
         checked.run(past=floats(length, 4), x=floats(1, 4))
     assert len(plans()) == 2
     message = error_of(checked.session.run, {"past": floats(299, 4), "x": floats(1, 4)})
-    assert "y_node" in message and "300" in message
+    assert "y_node" in message
+    assert "300" in message
     checked.run(past=floats(290, 4), x=floats(1, 4))
 
 
