@@ -100,6 +100,7 @@ TRAPS = {
     "a range that leaves": "k = Squeeze(n) a = Squeeze(zero) b = Squeeze(one) y = Range(a, k, b)",
     "a square": "t = Transpose(present) y = MatMul(present, t)",
     "the parts of an operator": "v, i = TopK<axis=0>(present, one) y = Identity(v)",
+    "repeats": "r = Concat<axis=0>(one, two) y = Tile(present, r)",
     "a flattened cache": "m = Neg(one) f = Reshape(present, m) y = Softmax(f)",
 }
 LENGTHS = [2, 4, 6, 7, 8, 9, 10, 11, 12, 5, 1, 0, 3, 255, 256, 257, 20, 21, 13]
@@ -132,6 +133,37 @@ def test_an_index_that_leaves_its_table_fails_only_that_run(plugin, plans):
     assert "y_node" in message
     assert "300" in message
     checked.run(past=floats(290, 4), x=floats(1, 4))
+
+
+def test_a_constant_index_is_checked_against_each_length(plugin):
+    checked = Checked(plugin, trap("y = Gather(present, nine)"))
+    for length in (20, 21, 9):
+        checked.run(past=floats(length, 4), x=floats(1, 4))
+    message = error_of(checked.session.run, {"past": floats(3, 4), "x": floats(1, 4)})
+    assert "y_node" in message
+    assert "out of" in message
+
+
+def test_a_mask_that_is_scattered_as_transformers_does_it(plugin, plans):
+    body = """k = Squeeze(n) a = Squeeze(zero) b = Squeeze(one) r = Range(a, k, b)
+        i = Unsqueeze(r, one) f = Cast<to=1>(r) all = Expand(two, n) g = Cast<to=1>(all)
+        y = ScatterND(g, i, f)"""
+    checked = Checked(plugin, trap(body), options=DUMP)
+    for length in range(5, 12):
+        checked.run(past=floats(length, 4), x=floats(1, 4))
+    assert len(plans()) == 2
+
+
+def test_runs_of_different_texts_are_not_taken_for_steps(plugin, plans):
+    """One length would seem to grow by hundreds for each token, and get room for that."""
+    model = parse(
+        """(float[rows, 4] past, float[1, 4] x, float[source, 4] encoded) => (present, y) {
+            present = Concat<axis=0>(past, x) t = Transpose(encoded) y = MatMul(present, t) }"""
+    )
+    checked = Checked(plugin, model, options=DUMP)
+    for rows, source in [(257, 30), (2, 31), (3, 31), (4, 31)]:
+        checked.run(past=floats(rows, 4), x=floats(1, 4), encoded=floats(source, 4))
+    assert len(plans()) == 3
 
 
 def test_threads_generate_at_different_lengths_from_one_session(plugin):

@@ -20,9 +20,11 @@ Launches::Launches(const Session& session, const Graph& graph, const Variability
     if (Is(op, kAliases)) continue;
     Launch& launch = all_.emplace_back(Launch{&op, false});
     // A kernel on the host can check its indices itself.
-    if (session.storage->IsOnDevice() && Is(op, kHasIndices) && !graph.values[op.inputs[1]].host) {
+    if (session.storage->IsOnDevice() && Is(op, kHasIndices)) {
       const std::optional<size_t> argument = ArgumentOf(op.inputs[1]);
-      launch.reports_indices = !argument || !variability.checked[*argument];
+      const bool is_checked =
+          argument ? variability.checked[*argument] : graph.values[op.inputs[1]].host != nullptr;
+      launch.reports_indices = !is_checked || variability.StretchOf(op.inputs[0]).Varies();
     }
     index_checks_ += launch.reports_indices;
     if (Is(op, kHasSpans)) with_spans_.push_back(&op);

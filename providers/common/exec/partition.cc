@@ -15,13 +15,15 @@ namespace {
 // How many of the recent plans a new run is compared with.
 constexpr size_t kCandidates = 4;
 
-// Whether an input leaves it again with more rows.
+// Whether an input leaves it again with more rows, or is only measured, as another partition's
+// cache is for the positions.
 bool HasCache(const Graph& graph) {
   const auto is_input = [&](ValueId id) {
     return std::count(graph.inputs.begin(), graph.inputs.end(), id) && !graph.values[id].constant;
   };
   const Uses uses(graph);
-  const auto extends = [&](const Op& op) {
+  const auto shows_cache = [&](const Op& op) {
+    if (Is(op, kMeasures)) return is_input(op.inputs[0]) && uses.ReadsOf(op.inputs[0]) == 0;
     if (op.on_host || op.kind != OpKind::kConcat) return op.kind == OpKind::kAppend;
     // Some exporters take keys and values from one tensor, or cast them.
     ValueId past = op.inputs[0];
@@ -29,7 +31,7 @@ bool HasCache(const Graph& graph) {
       past = uses.Producer(past)->inputs[0];
     return is_input(past) && uses.ReadsOf(op.output) > 1;
   };
-  return std::any_of(graph.ops.begin(), graph.ops.end(), extends);
+  return std::any_of(graph.ops.begin(), graph.ops.end(), shows_cache);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@
 namespace epforge {
 namespace {
 
-// The host is slow, so it computes a mask only if that has no more rows than this.
+// The host is slow, so it computes a mask only if that has no more rows than this for each text.
 constexpr int64_t kMaxHostRows = 8;
 
 std::string BytesText(const HostTensor& tensor) {
@@ -100,6 +100,11 @@ class Prologue::Builder {
       if (rate(length) == 1) longest_ = std::max(longest_, length.later);
     }
     for (Length& length : lengths) {
+      // Otherwise the two runs are of different texts, say with other encoder lengths or buffers.
+      const bool goes_along =
+          (length.later > length.earlier) == (lengths[0].later > lengths[0].earlier);
+      if (!goes_along || rate(length) > length.later / longest_ + 1)
+        Fail("the lengths are unrelated");
       length.capacity = length.later + rate(length) * (BucketOf(longest_) - longest_);
     }
   }
@@ -107,9 +112,13 @@ class Prologue::Builder {
   // Marks the values that vary in shape and follow from integers alone, and all that they need.
   void FindMasks() {
     const TypeSet whole{kIndices, DataType::kBool};
-    const int64_t limit = kMaxHostRows * std::max(longest_, BucketOf(1));
+    int64_t row = std::max(longest_, BucketOf(1));
     std::vector<bool> is_computable(loaded_.values.size());
-    for (ValueId id : loaded_.inputs) is_computable[id] = whole.Has(loaded_.TypeOf(id));
+    for (ValueId id : loaded_.inputs) {
+      is_computable[id] = whole.Has(loaded_.TypeOf(id));
+      if (is_computable[id] && ShapeVaries(id)) row = std::max(row, later_.CountOf(id));
+    }
+    const int64_t limit = kMaxHostRows * row;
     for (const Op& op : loaded_.ops) {
       const Definition& definition = Define(op.kind);
       const auto is_known = [&](ValueId id) { return is_computable[id] || later_.values[id].host; };
@@ -183,7 +192,8 @@ class Prologue::Builder {
     }
     Define(op.kind).infer(later_, op);
     op.parameters.clear();
-    if (Define(op.kind).decompose && !backend_.Accepts(later_, op)) {
+    // Tile has the same parts at every length.
+    if (Define(op.kind).decompose && op.kind != OpKind::kTile && !backend_.Accepts(later_, op)) {
       Fail("the parts of an operation depend on the lengths");
     }
     return Print(op.attributes);

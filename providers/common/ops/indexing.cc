@@ -100,6 +100,26 @@ void DecomposeScatterND(Emitter& e, const Op& op) { ScatterRows(e, op, ChooseRow
 
 Shape InferScatter(const Graph& graph, Op& op) { return graph.ShapeOf(op.inputs[0]); }
 
+void EvaluateScatter(const Graph& graph, const Op& op, size_t, HostTensor& result) {
+  result = graph.HostOf(op.inputs[0]);
+  const HostTensor& updates = graph.HostOf(op.inputs[2]);
+  const Merge merge = op.As<Merging>().merge;
+  const int64_t width = result.shape()[1];
+  int64_t next = 0;
+  for (int64_t row : graph.IntsOf(op.inputs[1])) {
+    for (int64_t at = row * width; at < (row + 1) * width; ++at) {
+      const Number old = result.Get(at);
+      const Number update = updates.Get(next++);
+      const bool stays = (merge == Merge::kMax && (old >= update || old != old)) ||
+                         (merge == Merge::kMin && (old <= update || old != old));
+      result.Set(at, merge == Merge::kAdd   ? old + update
+                     : merge == Merge::kMul ? old * update
+                     : stays                ? old
+                                            : update);
+    }
+  }
+}
+
 void SimplifyScatter(Emitter& e, Op& op) {
   if (e.graph().CountOf(op.inputs[1]) == 0) BecomeView(op);
 }
@@ -151,12 +171,15 @@ void DecomposeOneHot(Emitter& e, const Op& op) {
 
 constexpr Kind kKinds[] = {
     Kind(OpKind::kArgSort, InferArgSort),
-    Kind(OpKind::kScatter, InferScatter).Inputs(3).Simplified(SimplifyScatter),
+    Kind(OpKind::kScatter, InferScatter)
+        .Inputs(3)
+        .Evaluated(EvaluateScatter)
+        .Simplified(SimplifyScatter),
     Composite(OpKind::kGatherElements, DecomposeGatherElements).Inputs(2),
     Composite(OpKind::kGatherND, DecomposeGatherND, kEvaluatesInParts).Inputs(2),
     Composite(OpKind::kOneHot, DecomposeOneHot).Inputs(3),
     Composite(OpKind::kScatterElements, DecomposeScatterElements).Inputs(3),
-    Composite(OpKind::kScatterND, DecomposeScatterND).Inputs(3),
+    Composite(OpKind::kScatterND, DecomposeScatterND, kEvaluatesInParts).Inputs(3),
     Composite(OpKind::kTopK, DecomposeTopK),
 };
 const KindRegistration kRegistration(kKinds);
