@@ -89,6 +89,8 @@ class Stream {
   virtual std::unique_ptr<PreparedKernel> Prepare(const Operation& operation) = 0;
   // Copies within the device, in order with the launches. False if the stream cannot.
   virtual bool QueueCopy(void* /*to*/, const void* /*from*/, size_t /*bytes*/) { return false; }
+  // The same between the host and the device. The host's memory must last until `Synchronize`.
+  virtual bool QueueTransfer(Buffer /*to*/, Buffer /*from*/, size_t /*bytes*/) { return false; }
   virtual void Synchronize() {}
   // Records what `launches` launches, and runs none of it. Null if the plan must go without.
   virtual std::unique_ptr<Capture> Record(const std::function<void()>& /*launches*/) { return {}; }

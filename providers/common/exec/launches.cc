@@ -129,11 +129,9 @@ void Launches::Run(Context& context, const PreparedPlan& prepared, const Placeme
   }
 }
 
-void Launches::CheckIndices(Storage& storage, char* device_bounds, const Shape& lengths) const {
+void Launches::CheckIndices(const char* bounds, const Shape& lengths) const {
   if (index_checks_ == 0) return;
-  std::vector<char> bounds(BoundsBytes());
-  storage.Copy({bounds.data()}, storage.At(device_bounds), bounds.size());
-  const char* bound = bounds.data();
+  const char* bound = bounds;
   for (const Launch& launch : all_) {
     if (!launch.reports_indices) continue;
     const Op& op = *launch.op;

@@ -25,8 +25,8 @@ class Launches {
   // `step` has all but what belongs to one launch.
   void Run(Context& context, const PreparedPlan& prepared, const Placement& placement,
            const Variation& variation, Step step) const;
-  // Fails for an index that a kernel found to be out of range.
-  void CheckIndices(Storage& storage, char* device_bounds, const Shape& lengths) const;
+  // Fails for an index that a kernel found to be out of range. `bounds` is the host's copy.
+  void CheckIndices(const char* bounds, const Shape& lengths) const;
 
  private:
   static constexpr size_t kIndexCheckBytes = 2 * kIndexBoundStride;

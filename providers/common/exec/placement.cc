@@ -137,7 +137,8 @@ bool Placement::HasSameCaches(const Context& context, std::vector<void*>& last) 
 
 bool Placement::Queue(Context& context, Buffer to, Buffer from, size_t bytes) const {
   if (bytes == 0 || to.data == from.data) return true;
-  return to.on_device && from.on_device && context.stream().QueueCopy(to.data, from.data, bytes);
+  if (to.on_device != from.on_device) return context.stream().QueueTransfer(to, from, bytes);
+  return to.on_device && context.stream().QueueCopy(to.data, from.data, bytes);
 }
 
 void Placement::Feed(Context& context) const {

@@ -43,16 +43,21 @@ class ExecutablePlan final : public VariablePlan {
       launches_.Run(*context, prepared, placement_, variation, step);
     };
     const bool replays = prepared.capture != nullptr;
+    std::vector<char> seen(launches_.BoundsBytes());
+    const Buffer reported = session_.storage->At(bounds);
+    bool has_seen = seen.empty();
     context->RunToCompletion([&] {
       placement_.Feed(*context);
       replays ? prepared.capture->Replay() : launch();
+      has_seen = has_seen || context->stream().QueueTransfer({seen.data()}, reported, seen.size());
       placement_.QueueDelivery(*context, outputs);
     });
     prepared.has_run = true;
     if (is_used_again && !replays && !launches_.IsEmpty()) {
       prepared.capture = context->stream().Record(launch);
     }
-    launches_.CheckIndices(*session_.storage, bounds, variation.lengths);
+    if (!has_seen) session_.storage->Copy({seen.data()}, reported, seen.size());
+    launches_.CheckIndices(seen.data(), variation.lengths);
     placement_.Deliver(*context, outputs);
   }
 
