@@ -39,6 +39,7 @@ epforge_add_provider(cuda SOURCES
   src/library.cc
   src/status.cc
   src/stream.cc
+  src/transfers.cc
   src/ops/cublas_calls.cc
   src/ops/cudnn_calls.cc
   src/ops/elementwise.cc

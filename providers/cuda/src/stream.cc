@@ -81,6 +81,8 @@ CudaStream::CudaStream(std::shared_ptr<Gpu> gpu, bool tf32) : gpu_(std::move(gpu
 
 CudaStream::~CudaStream() {
   const std::lock_guard lock(gpu_->capture_mutex());
+  // Freeing pinned memory may wait for the whole device too.
+  transfers_.reset();
   if (cudnn_) gpu_->Release([&] { CALL_NVIDIA(cudnnDestroy, cudnn_); });
   if (cublas_) gpu_->Release([&] { CALL_NVIDIA(cublasLtDestroy, cublas_); });
   gpu_->Release([&] { CALL_NVIDIA(cuStreamDestroy, stream_); });
@@ -112,10 +114,14 @@ bool CudaStream::QueueCopy(void* to, const void* from, size_t bytes) {
   return true;
 }
 
+bool CudaStream::QueueTransfer(Buffer to, Buffer from, size_t bytes) {
+  return transfers_->Queue(to, from, bytes, stream_);
+}
+
 void CudaStream::Synchronize() {
   // The libraries start on first use, so at exit they end before a static session does.
   if (std::exchange(has_new_handle_, false)) WatchProcess();
-  CALL_NVIDIA(cuStreamSynchronize, stream_);
+  transfers_->Finish(stream_);
 }
 
 // Any thread that synchronises the whole device ends a capture. The run has its results by now.

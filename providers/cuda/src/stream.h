@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu.h"
+#include "transfers.h"
 
 namespace epforge::cuda {
 
@@ -12,6 +12,7 @@ class CudaStream final : public Stream {
 
   std::unique_ptr<PreparedKernel> Prepare(const Operation& operation) override;
   bool QueueCopy(void* to, const void* from, size_t bytes) override;
+  bool QueueTransfer(Buffer to, Buffer from, size_t bytes) override;
   void Synchronize() override;
   std::unique_ptr<Capture> Record(const std::function<void()>& launches) override;
 
@@ -29,6 +30,7 @@ class CudaStream final : public Stream {
   const std::shared_ptr<Gpu> gpu_;
   const bool tf32_;
   CUstream stream_ = nullptr;
+  std::optional<Transfers> transfers_{std::in_place, *gpu_};
   cudnnHandle_t cudnn_ = nullptr;
   cublasLtHandle_t cublas_ = nullptr;
   bool has_new_handle_ = false;
