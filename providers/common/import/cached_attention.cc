@@ -87,7 +87,7 @@ void ImportGroupQueryAttention(Builder& b) {
   const auto extend = [&](size_t input, int64_t first, size_t cache) {
     ValueId rows = read(input, first, groups);
     if (past != kNoValue) {
-      rows = b.Emit(OpKind::kAppend, {b.Input(cache), rows, spans}, {}, {lengths[1]});
+      rows = b.Emit(OpKind::kAppend, {b.Input(cache), rows, spans}, {}, {lengths[1], extents});
     }
     return b.SetOutput(rows, input);
   };

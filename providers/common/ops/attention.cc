@@ -96,7 +96,7 @@ Shape InferCausalAttention(const Graph& graph, Op& op) {
   const Shape& queries = graph.ShapeOf(op.inputs[0]);
   const Shape& keys = graph.ShapeOf(op.inputs[1]);
   if (keys != graph.ShapeOf(op.inputs[2]) || keys.at(0) != queries.at(0) ||
-      keys.at(3) != queries.at(3)) {
+      keys.at(3) != queries.at(3) || keys[2] < queries[2]) {
     Fail("queries of the shape ", queries, " do not fit the caches ", keys, " and ",
          graph.ShapeOf(op.inputs[2]));
   }

@@ -75,13 +75,18 @@ void EvaluateLengths(const Graph& graph, const Op& op, size_t output, HostTensor
   }
 }
 
-// Its parameter is the output's capacity.
+// Its parameters are the output's capacity, and the extents that Lengths checked the spans against.
 Shape InferAppend(const Graph& graph, Op& op) {
   const Shape& past = graph.ShapeOf(op.inputs[0]);
   Shape shape = graph.ShapeOf(op.inputs[1]);
   const int64_t count = std::exchange(shape.at(2), past.size() == 4 ? past[2] : 0);
   if (shape != past || count == 0) {
     Fail("new rows of the shape ", graph.ShapeOf(op.inputs[1]), " do not fit the cache ", past);
+  }
+  const Shape checked = graph.IntsOf(op.Parameter(1));
+  if (count != checked.at(1) || past[2] != checked.at(2)) {
+    Fail("it needs ", checked[1], " new rows and a past of ", checked[2], " rows, and has ", count,
+         " and ", past[2]);
   }
   shape[2] = graph.IntsOf(op.Parameter(0)).at(0);
   return shape;
