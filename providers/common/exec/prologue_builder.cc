@@ -181,6 +181,8 @@ class Prologue::Builder {
                             : op.kind == OpKind::kBlockMatMul) {
       Fail("more varies than the length of a cache");
     }
+    // A batch would get a bucket's room, as if it were a length.
+    if (Is(op, kHasSpans) && ShapeVaries(op.inputs.back())) Fail("the batch varies");
     Define(op.kind).infer(later_, op);
     op.parameters.clear();
     if (Define(op.kind).decompose && !backend_.Accepts(later_, op)) {
