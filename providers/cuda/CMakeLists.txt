@@ -20,9 +20,9 @@ add_custom_command(
     "$<$<CONFIG:Debug,RelWithDebInfo>:-lineinfo>"
     kernels.cu -o "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin"
   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/kernels"
-  DEPENDS "${EPFORGE_CUDA_NVCC}" kernels/kernels.cu kernels/arguments.h kernels/elementwise.h
-    kernels/indexing.h kernels/matrix.h kernels/movement.h kernels/rows.h kernels/thread.h
-    kernels/window.h
+  DEPENDS "${EPFORGE_CUDA_NVCC}" kernels/kernels.cu kernels/arguments.h kernels/attention.h
+    kernels/blocks.h kernels/cache.h kernels/elementwise.h kernels/indexing.h kernels/matrix.h
+    kernels/movement.h kernels/rotary.h kernels/rows.h kernels/thread.h kernels/window.h
   COMMENT "Compiling the CUDA kernels for sm_${codes}"
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_command(
@@ -40,6 +40,10 @@ epforge_add_provider(cuda SOURCES
   src/status.cc
   src/stream.cc
   src/transfers.cc
+  src/ops/attention.cc
+  src/ops/block_products.cc
+  src/ops/block_weights.cc
+  src/ops/cache.cc
   src/ops/cublas_calls.cc
   src/ops/cudnn_calls.cc
   src/ops/elementwise.cc
@@ -48,6 +52,7 @@ epforge_add_provider(cuda SOURCES
   src/ops/launcher.cc
   src/ops/matrix.cc
   src/ops/movement.cc
+  src/ops/rotary.cc
   src/ops/rows.cc
   src/ops/window.cc)
 target_link_libraries(epforge_cuda PRIVATE

@@ -10,6 +10,8 @@ inline constexpr int kMaxRank = 40;
 inline constexpr int kSpatialAxes = 3;
 inline constexpr uint32_t kWarp = 32;
 inline constexpr uint32_t kMaxBlock = 1024;
+// Of a kernel whose threads need not be any particular number.
+inline constexpr uint32_t kBlockSize = 256;
 
 // Below this, a `Divisor` divides by multiplying, since a GPU has no instruction for division.
 inline constexpr int64_t kQuickDivision = int64_t{1} << 31;
@@ -149,15 +151,102 @@ struct Softmax {
   void* y = nullptr;
 };
 
-// Turns the contiguous scores in `y` into attention's weights, as the core's `Attending` says.
-struct Weigh {
-  Rows rows;
+// What attention does to its scores, as the core's `Attending` says. `bias` and `mask` may be null.
+struct Masking {
   // Where each row begins in the bias and in the mask, and the steps along it.
   Walk<2> starts;
   int64_t bias_step, mask_step;
   float fill;
   bool hides_where_true, adds_last, zeroes_nan;
   const void *bias = nullptr, *mask = nullptr;
+};
+
+// Turns the contiguous scores in `y` into attention's weights.
+struct Weigh {
+  Rows rows;
+  Masking masking;
+  void* y = nullptr;
+};
+
+// A block of `Attend` has a thread for each key of a part, and takes a tile of rows of queries.
+inline constexpr int kKeysPerPart = 128;
+inline constexpr int kRowsPerTile = 16;
+inline constexpr int kMaxHeadDepth = 256;
+
+// Attention for a few queries. A group is one matrix of keys, with all the `rows` that share it.
+// Its keys are cut into parts. For each row and part, `Attend` leaves the greatest score, the sum
+// of the weights relative to that, and the values mixed by those weights.
+struct Attend {
+  int64_t groups, rows, queries, keys, depth, width;
+  int64_t tiles;
+  // How many parts a row has room for, and how many blocks share them out.
+  int64_t parts, blocks_per_tile;
+  bool keys_are_rows;
+  float query_scale, score_scale;
+  Masking masking;
+  // These three are for a cache, which has `spans`. The last two are as in the core's `Causality`.
+  int64_t groups_per_sequence = 1, window = 0;
+  float cap = 0;
+  const void *q = nullptr, *k = nullptr, *v = nullptr, *spans = nullptr;
+  float *peaks = nullptr, *totals = nullptr, *mixed = nullptr;
+  void* y = nullptr;
+};
+
+// Makes the output from the parts.
+struct JoinParts : Attend {};
+
+// The caches are [batch, groups, capacity, width], and `x` has `added` rows for each group. Threads
+// visit `rows` of each group: the new ones if `y` is `past`, and else all of the output's.
+struct Append {
+  int64_t count;
+  Divisor width, rows, groups;
+  int64_t added, past_capacity, capacity;
+  const void *past = nullptr, *x = nullptr, *spans = nullptr;
+  void* y = nullptr;
+};
+
+// Turns the first `turned` elements of each row, and copies the rest.
+struct Rotate {
+  // Where each row begins in `x` and in the tables.
+  Walk<2> starts;
+  Divisor width;
+  int64_t turned;
+  bool interleaved;
+  const void *x = nullptr, *cosines = nullptr, *sines = nullptr;
+  void* y = nullptr;
+};
+
+// A thread reads quantised weights in units of so many. No block is smaller.
+inline constexpr int kWeightsPerUnit = 16;
+
+// Weights that are quantised in blocks, with a row for each of the product's columns. The scales
+// and the zero points have the product's type. Without zero points, the middle level is zero.
+struct BlockWeights {
+  int bits;
+  // A block has 2 to the power of this many units.
+  int unit_shift;
+  int64_t blocks_per_row;
+  const void *levels = nullptr, *scales = nullptr, *zero_points = nullptr;
+};
+
+inline constexpr int kRowsPerPass = 8;
+
+// Each block takes `kRowsPerPass` rows of `x`, and some columns. A column has `lanes` threads,
+// which is a power of two up to a warp.
+struct MultiplyBlocks {
+  int64_t rows, depth, columns;
+  uint32_t lanes;
+  Divisor blocks_per_pass;
+  BlockWeights weights;
+  const void* x = nullptr;
+  void* y = nullptr;
+};
+
+// Writes `count` units as numbers, from the weights' row `first` on. A row has `units`.
+struct DequantizeBlocks {
+  int64_t count, first;
+  Divisor units;
+  BlockWeights weights;
   void* y = nullptr;
 };
 
@@ -167,6 +256,15 @@ struct LayerNorm {
   float epsilon;
   const void *x = nullptr, *scale = nullptr, *bias = nullptr;
   void* y = nullptr;
+};
+
+// The rows are contiguous. Unless `addend` is null, it normalises `x + addend`, and writes that to
+// `sum`.
+struct RmsNorm {
+  Rows rows;
+  float epsilon;
+  const void *x = nullptr, *scale = nullptr, *addend = nullptr;
+  void *y = nullptr, *sum = nullptr;
 };
 
 struct BatchNorm {
@@ -234,5 +332,13 @@ struct Pooling {
   const void* x = nullptr;
   void* y = nullptr;
 };
+
+// The largest block of each kernel. With `kMaxBlock`, a thread has only 64 registers.
+template <class Arguments>
+inline constexpr uint32_t kMostThreads = kMaxBlock;
+template <>
+inline constexpr uint32_t kMostThreads<Attend> = kKeysPerPart;
+template <>
+inline constexpr uint32_t kMostThreads<MultiplyBlocks> = kBlockSize;
 
 }  // namespace epforge::cuda

@@ -1,19 +1,28 @@
 // Every kernel, under a name such as Unary_F32 by which the provider asks the driver for it.
 // The tests compile this same file for the host.
 
+#include "attention.h"
+#include "blocks.h"
+#include "cache.h"
 #include "elementwise.h"
 #include "indexing.h"
 #include "matrix.h"
 #include "movement.h"
+#include "rotary.h"
 #include "rows.h"
 #include "window.h"
 
 #ifndef EPFORGE_KERNEL
+// How many blocks must fit a multiprocessor. With 0, ptxas chooses, and may spill to fit one more.
+template <class Arguments>
+constexpr int kLeastBlocks =
+    epforge::cuda::kMostThreads<Arguments> < epforge::cuda::kMaxBlock ? 2 : 0;
+
 // As a grid constant, the arguments are indexed where they lie, and not copied for each thread.
-#define EPFORGE_KERNEL(Arguments, T)                                 \
-  extern "C" __global__ void __launch_bounds__(kMaxBlock)            \
-      Arguments##_##T(const __grid_constant__ Arguments arguments) { \
-    Run<T>(arguments);                                               \
+#define EPFORGE_KERNEL(Arguments, T)                                                             \
+  extern "C" __global__ void __launch_bounds__(kMostThreads<Arguments>, kLeastBlocks<Arguments>) \
+      Arguments##_##T(const __grid_constant__ Arguments arguments) {                             \
+    Run<T>(arguments);                                                                           \
   }
 #endif
 
@@ -50,11 +59,17 @@ EPFORGE_KERNEL(MultiplyBytes, I8)
 FOR_FLOATS(Softmax)
 FOR_FLOATS(Weigh)
 FOR_FLOATS(LayerNorm)
+FOR_FLOATS(RmsNorm)
 FOR_FLOATS(BatchNorm)
 FOR_FLOATS(Finish)
 FOR_FLOATS(Multiply)
 FOR_FLOATS(Convolve)
 FOR_FLOATS(Pooling)
+FOR_FLOATS(Rotate)
+FOR_FLOATS(Attend)
+FOR_FLOATS(JoinParts)
+FOR_FLOATS(MultiplyBlocks)
+FOR_FLOATS(DequantizeBlocks)
 
 FOR_WIDTHS(Fill)
 FOR_WIDTHS(Where)
@@ -63,5 +78,9 @@ FOR_WIDTHS(Copy)
 EPFORGE_KERNEL(Copy, B16)
 FOR_WIDTHS(Gather)
 EPFORGE_KERNEL(Gather, B16)
+EPFORGE_KERNEL(Append, B2)
+EPFORGE_KERNEL(Append, B4)
+EPFORGE_KERNEL(Append, B8)
+EPFORGE_KERNEL(Append, B16)
 
 }  // namespace epforge::cuda

@@ -128,24 +128,30 @@ EPFORGE_DEVICE void Run(const Softmax& a) {
   });
 }
 
+// The score of key number `i`, after any bias and mask. `starts` are those of its row.
+template <class T>
+EPFORGE_DEVICE float Masked(const Masking& m, const Positions<2>& starts, int64_t i, float score) {
+  const float addend = m.bias ? Load<T>(m.bias, starts.in[0] + i * m.bias_step) : 0;
+  const bool is_hidden =
+      m.mask && (Load<U8>(m.mask, starts.in[1] + i * m.mask_step) != 0) == m.hides_where_true;
+  return is_hidden ? m.fill + (m.adds_last ? addend : 0) : score + addend;
+}
+
 // Each thread writes only the scores that it alone reads.
 template <class T>
 EPFORGE_DEVICE void Run(const Weigh& a) {
   const Team team(a.rows);
   if (!team.HasRow()) return;
-  const Positions<2> starts = Locate(a.starts, team.row);
+  const Positions<2> starts = Locate(a.masking.starts, team.row);
   const auto score = [&](int64_t i, int64_t at) {
-    const float addend = a.bias ? Load<T>(a.bias, starts.in[0] + i * a.bias_step) : 0;
-    const bool is_hidden =
-        a.mask && (Load<U8>(a.mask, starts.in[1] + i * a.mask_step) != 0) == a.hides_where_true;
-    return is_hidden ? a.fill + (a.adds_last ? addend : 0) : Load<T>(a.y, at) + addend;
+    return Masked<T>(a.masking, starts, i, Load<T>(a.y, at));
   };
   float peak = -INFINITY;
   team.ForEach([&](int64_t i, int64_t at) { peak = fmaxf(peak, score(i, at)); });
   peak = team.Merge(peak, [](float left, float right) { return fmaxf(left, right); });
   const int64_t first = team.row * a.rows.along.count;
   const float sum = team.Sum<float>([&](int64_t at) { return expf(score(at - first, at) - peak); });
-  const bool is_zero = a.zeroes_nan && sum != sum;
+  const bool is_zero = a.masking.zeroes_nan && sum != sum;
   team.ForEach([&](int64_t i, int64_t at) {
     Store<T>(a.y, at, is_zero ? 0 : expf(score(i, at) - peak) / sum);
   });
@@ -166,6 +172,22 @@ EPFORGE_DEVICE void Run(const LayerNorm& a) {
     if (a.scale) result *= Load<T>(a.scale, i);
     if (a.bias) result += Load<T>(a.bias, i);
     Store<T>(a.y, at, result);
+  });
+}
+
+template <class T>
+EPFORGE_DEVICE void Run(const RmsNorm& a) {
+  const Team team(a.rows);
+  if (!team.HasRow()) return;
+  const auto element = [&](int64_t at) {
+    return a.addend ? Load<T>(a.x, at) + Load<T>(a.addend, at) : Load<T>(a.x, at);
+  };
+  const float squares = team.Sum<float>([&](int64_t at) { return element(at) * element(at); });
+  const float root = sqrtf(squares / a.rows.along.count + a.epsilon);
+  team.ForEach([&](int64_t i, int64_t at) {
+    const float x = element(at);
+    if (a.addend) Store<T>(a.sum, at, x);
+    Store<T>(a.y, at, x / root * Load<T>(a.scale, i));
   });
 }
 

@@ -11,6 +11,13 @@
 
 #define EPFORGE_DEVICE __device__ inline
 
+// An array stays in registers only if the loops over it are unrolled.
+#ifdef __CUDACC__
+#define EPFORGE_UNROLL _Pragma("unroll")
+#else
+#define EPFORGE_UNROLL
+#endif
+
 namespace epforge::cuda {
 
 using F32 = float;
@@ -54,6 +61,43 @@ template <class T, class Number>
 EPFORGE_DEVICE void Store(void* tensor, int64_t position, Number number) {
   static_cast<T*>(tensor)[position] = static_cast<T>(number);
 }
+
+// Neighbours that are read or written together, which takes their alignment.
+template <class T, int N>
+struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Vector {
+  T at[N];
+};
+
+// The `N` neighbours from `position` on, which is a multiple of `N`.
+template <class T, int N>
+EPFORGE_DEVICE Vector<float, N> LoadVector(const void* tensor, int64_t position) {
+  const auto stored =
+      *reinterpret_cast<const Vector<T, N>*>(static_cast<const T*>(tensor) + position);
+  Vector<float, N> result;
+  EPFORGE_UNROLL
+  for (int i = 0; i < N; ++i) result.at[i] = static_cast<float>(stored.at[i]);
+  return result;
+}
+
+// `N` elements that lie `step` apart. Those from the `count`th on are zeros, and are not read.
+template <class T, int N>
+EPFORGE_DEVICE Vector<float, N> LoadSome(const void* tensor, int64_t position, int64_t step,
+                                         int64_t count) {
+  Vector<float, N> result;
+  EPFORGE_UNROLL
+  for (int i = 0; i < N; ++i) result.at[i] = i < count ? Load<T>(tensor, position + i * step) : 0;
+  return result;
+}
+
+template <int N>
+EPFORGE_DEVICE float Dot(const Vector<float, N>& a, const Vector<float, N>& b) {
+  float sum = 0;
+  EPFORGE_UNROLL
+  for (int i = 0; i < N; ++i) sum += a.at[i] * b.at[i];
+  return sum;
+}
+
+EPFORGE_DEVICE int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 EPFORGE_DEVICE int64_t ThreadIndex() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 

@@ -2,6 +2,7 @@
 
 #include "device/device_backend.h"
 #include "device/process.h"
+#include "ops/block_weights.h"
 #include "ops/filters.h"
 #include "ops/launcher.h"
 #include "passes/epilogue.h"
@@ -18,7 +19,8 @@ class CudaKernels final : public Kernels {
   MemoryRules Rules() const override { return kMemoryRules; }
 
   void Check(const Graph& graph, const Op& op) const override {
-    KernelTable<Kernel>::Require(graph, op);
+    const Kernel& kernel = KernelTable<Kernel>::Require(graph, op);
+    if (kernel.check) kernel.check(graph, op);
     const auto* window = std::get_if<Window>(&op.attributes);
     if (window && window->kernel.size() > kSpatialAxes) {
       Refuse(Cause::kShape, "it has over three spatial axes");
@@ -26,10 +28,12 @@ class CudaKernels final : public Kernels {
   }
 
   std::optional<Packing> PackingOf(const Graph& graph, const Op& op) const override {
+    if (op.kind == OpKind::kBlockMatMul) return PackingOfBlocks(graph, op);
     return PackingOfFilters(graph, op);
   }
 
   int64_t Pack(const Graph& graph, const Op& op, const Keep& keep) override {
+    if (op.kind == OpKind::kBlockMatMul) return PackBlocks(graph, op, keep);
     return PackFilters(graph, op, keep);
   }
 

@@ -77,6 +77,13 @@ Finish Finishing::Bound(const Addresses& at) const {
   return bound;
 }
 
+Masking Masks::Bound(const Addresses& at) const {
+  Masking bound = arguments;
+  bound.bias = at(bias);
+  bound.mask = at(mask);
+  return bound;
+}
+
 Finishing FinishOf(Launcher& l, Place bias) {
   const Tensor y = l.Out();
   const Divisor channels = DivisorOf(y.shape.empty() ? 1 : y.shape.back());

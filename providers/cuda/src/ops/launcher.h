@@ -15,6 +15,12 @@ inline constexpr TypeSet kNumbers{kFloats, kIntegers};
 // What a grid's first axis holds. Kernels use no other, as those end at 65,535.
 inline constexpr int64_t kMaxBlocks = INT32_MAX;
 
+// The most that a thread moves at once.
+inline constexpr size_t kMaxMoveBytes = 16;
+
+// How many parts of `size` it takes to hold `count`.
+inline int64_t PartsFor(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
 // The views share one shape. Their offsets are left to the caller.
 template <int N>
 Walk<N> WalkOf(std::vector<View> views) {
@@ -71,7 +77,9 @@ class Launcher {
       : operation(described), op(described.op()), stream(own_stream), candidate(number) {}
 
   Tensor In(size_t index) const;
-  Tensor Out() const { return TensorOf(op.output); }
+  Tensor Out(size_t index = 0) const {
+    return index < op.OutputCount() ? TensorOf(op.Output(index)) : Tensor{};
+  }
   Tensor Residual() const { return op.epilogue.residual ? TensorOf(op.inputs.back()) : Tensor{}; }
   // Valid during this operation.
   Place Workspace(size_t bytes);
@@ -89,10 +97,20 @@ class Launcher {
     });
   }
 
+  // The same, where `bind` also returns how many of the blocks this launch needs.
+  template <class Arguments, class Bind>
+  void RunSomeBlocks(const char* name, std::string_view suffix, int64_t blocks, uint32_t block_size,
+                     Arguments arguments, Bind bind) {
+    Add([=, grid = GridOf(name, suffix, blocks, block_size)](const Addresses& at) mutable {
+      grid.blocks = bind(arguments, at);
+      return grid.Launch(&arguments);
+    });
+  }
+
   template <class Arguments, class Bind>
   void RunThreads(const char* name, std::string_view suffix, int64_t threads,
                   const Arguments& arguments, Bind bind) {
-    RunBlocks(name, suffix, (threads + kBlockSize - 1) / kBlockSize, kBlockSize, arguments, bind);
+    RunBlocks(name, suffix, PartsFor(threads, kBlockSize), kBlockSize, arguments, bind);
   }
 
   const Operation& operation;
@@ -102,8 +120,6 @@ class Launcher {
   Program program;
 
  private:
-  static constexpr uint32_t kBlockSize = 256;
-
   struct Grid {
     CUfunction kernel;
     uint32_t blocks;
@@ -133,15 +149,26 @@ struct Finishing {
   Finish Bound(const Addresses& at) const;
 };
 
+// An Attention's bias and mask.
+struct Masks {
+  Masking arguments = {};
+  Place bias = {}, mask = {};
+
+  Masking Bound(const Addresses& at) const;
+};
+
 struct Kernel {
   using Launch = void(Launcher&);
+  // Refuses what `launch` is not for. Shapes may still be unknown.
+  using Check = void(const Graph&, const Op&);
 
-  [[gnu::always_inline]] Kernel(OpKind kind, TypeSet types, Launch* launch)
-      : kind(kind), types(types), launch(IfKept(kind, launch)) {}
+  [[gnu::always_inline]] Kernel(OpKind kind, TypeSet types, Launch* launch, Check* check = nullptr)
+      : kind(kind), types(types), launch(IfKept(kind, launch)), check(check) {}
 
   OpKind kind;
   TypeSet types;
   Launch* launch;
+  Check* check;
 };
 
 using KernelRegistration = KernelTable<Kernel>;
@@ -159,6 +186,7 @@ void CopyView(Launcher& l, const Tensor& from, const View& source, const Tensor&
 Tensor Materialized(Launcher& l, const Tensor& from, const View& source);
 void PadInto(Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to);
 void ReduceInto(Launcher& l, Function function, const Tensor& from, const Shape& axes, Place to);
+Masks MasksOf(const Launcher& l, const Shape& scores);
 // Turns attention's scores into its weights, where they lie.
 void WeighScores(Launcher& l, const Tensor& scores);
 Finishing FinishOf(Launcher& l, Place bias);

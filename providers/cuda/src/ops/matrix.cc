@@ -1,8 +1,8 @@
-// Matrix products, and attention, which is two of them.
+// Matrix products.
+
+#include "ops/matrix.h"
 
 #include <utility>
-
-#include "ops/cublas_calls.h"
 
 namespace epforge::cuda {
 namespace {
@@ -26,25 +26,6 @@ void MultiplyAndFinish(Launcher& l, Product product, Finishing rest) {
   }
   MultiplyWithCublas(l, product);
   RunFinish(l, rest);
-}
-
-// A product has an addend or a bias, and never both.
-void RunProduct(Launcher& l, const Product& p, Place bias) {
-  Finishing finish = FinishOf(l, bias);
-  // The result need not be the operation's output, nor have an axis for the columns.
-  finish.y = p.y.data;
-  finish.arguments.count = p.batch * p.y.rows * p.y.columns;
-  finish.arguments.channels = DivisorOf(p.y.columns);
-  if (l.candidate < kOurKernel) return MultiplyAndFinish(l, p, finish);
-  const Multiply multiply{DivisorOf(p.y.rows), p.Depth(), p.a.Steps(),
-                          p.b.Steps(),         p.alpha,   p.beta};
-  l.RunThreads("Multiply", Suffix(l.Out().type), finish.arguments.count, multiply,
-               [=](Multiply& bound, const Addresses& at) {
-                 bound.a = at(p.a.data);
-                 bound.b = at(p.b.data);
-                 bound.addend = at(p.addend);
-                 bound.finish = finish.Bound(at);
-               });
 }
 
 Shape BatchOf(const Tensor& matrices) { return {matrices.shape.begin(), matrices.shape.end() - 2}; }
@@ -104,17 +85,6 @@ Matrices EachOf(const Tensor& tensor) {
   return {tensor.data, rows, tensor.shape.back(), rows * tensor.shape.back()};
 }
 
-void LaunchAttention(Launcher& l) {
-  Shape shape = l.In(0).shape;
-  shape.back() = l.In(1).shape.back();
-  const Tensor scores = l.Temporary(l.Out().type, shape);
-  const int64_t batch = ElementCount(BatchOf(scores));
-  const float scale = l.op.As<Attending>().scale;
-  RunProduct(l, {EachOf(l.In(0)), EachOf(l.In(1)), EachOf(scores), batch, scale}, {});
-  WeighScores(l, scores);
-  RunProduct(l, {EachOf(scores), EachOf(l.In(2)), EachOf(l.Out()), batch}, {});
-}
-
 void LaunchByteMatMul(Launcher& l) {
   Matrices right = EachOf(l.In(1));
   right.transposed = true;
@@ -138,11 +108,29 @@ void LaunchByteMatMul(Launcher& l) {
 }
 
 const KernelRegistration kRegistration{
-    {OpKind::kAttention, kFloats, LaunchAttention},
     {OpKind::kByteMatMul, DataType::kInt8, LaunchByteMatMul},
     {OpKind::kGemm, kFloats, LaunchGemm},
     {OpKind::kMatMul, kFloats, LaunchMatMul},
 };
 
 }  // namespace
+
+void RunProduct(Launcher& l, const Product& p, Place bias) {
+  Finishing finish = FinishOf(l, bias);
+  // The result need not be the operation's output, nor have an axis for the columns.
+  finish.y = p.y.data;
+  finish.arguments.count = p.batch * p.y.rows * p.y.columns;
+  finish.arguments.channels = DivisorOf(p.y.columns);
+  if (l.candidate < kOurKernel) return MultiplyAndFinish(l, p, finish);
+  const Multiply multiply{DivisorOf(p.y.rows), p.Depth(), p.a.Steps(),
+                          p.b.Steps(),         p.alpha,   p.beta};
+  l.RunThreads("Multiply", Suffix(l.Out().type), finish.arguments.count, multiply,
+               [=](Multiply& bound, const Addresses& at) {
+                 bound.a = at(p.a.data);
+                 bound.b = at(p.b.data);
+                 bound.addend = at(p.addend);
+                 bound.finish = finish.Bound(at);
+               });
+}
+
 }  // namespace epforge::cuda

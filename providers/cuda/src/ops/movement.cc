@@ -7,9 +7,6 @@
 namespace epforge::cuda {
 namespace {
 
-// The most bytes that a thread moves at once.
-constexpr size_t kMaxWidth = 16;
-
 // Makes coalesced views count pairs of elements, if no pair is split by that.
 bool PairElements(std::vector<View>& views) {
   for (const View& view : views) {
@@ -25,7 +22,9 @@ bool PairElements(std::vector<View>& views) {
   return true;
 }
 
-size_t WidestMove(Place from, Place to) { return AlignmentOf(from, AlignmentOf(to, kMaxWidth)); }
+size_t WidestMove(Place from, Place to) {
+  return AlignmentOf(from, AlignmentOf(to, kMaxMoveBytes));
+}
 
 void LaunchView(Launcher& l) {
   CopyView(l, l.In(0), View::Of(l.operation.graph, l.op), l.Out(), View::Whole(l.Out().shape));

@@ -1,4 +1,4 @@
-// Reductions, Softmax and LayerNorm.
+// Reductions, Softmax, LayerNorm and RmsNorm.
 
 #include <algorithm>
 
@@ -70,6 +70,19 @@ void LaunchLayerNorm(Launcher& l) {
           });
 }
 
+void LaunchRmsNorm(Launcher& l) {
+  const Tensor x = l.In(0);
+  const Shape shape{x.Count() / x.shape.back(), x.shape.back()};
+  RunRows(l, "RmsNorm", x.type, RmsNorm{RowsOf(shape, {1}), l.op.As<Normalization>().epsilon},
+          [map = Mapping(x.data, l.Out().data), scale = l.In(1).data, addend = l.In(2).data,
+           sum = l.Out(1).data](RmsNorm& bound, const Addresses& at) {
+            map(bound, at);
+            bound.scale = at(scale);
+            bound.addend = at(addend);
+            bound.sum = at(sum);
+          });
+}
+
 const KernelRegistration kRegistration{
     EPFORGE_CUDA_KERNEL(ArgMax, LaunchReduce, kNumbers),
     EPFORGE_CUDA_KERNEL(ArgMin, LaunchReduce, kNumbers),
@@ -80,32 +93,32 @@ const KernelRegistration kRegistration{
     EPFORGE_CUDA_KERNEL(LogSoftmax, LaunchSoftmax, kFloats),
     EPFORGE_CUDA_KERNEL(Softmax, LaunchSoftmax, kFloats),
     {OpKind::kLayerNorm, kFloats, LaunchLayerNorm},
+    {OpKind::kRmsNorm, kFloats, LaunchRmsNorm},
 };
 
 }  // namespace
 
-void WeighScores(Launcher& l, const Tensor& scores) {
+Masks MasksOf(const Launcher& l, const Shape& scores) {
   const Attending& form = l.op.As<Attending>();
   const Tensor bias = form.has_bias ? l.In(3) : Tensor{};
   const Tensor mask = form.has_mask ? l.In(l.op.inputs.size() - 1) : Tensor{};
-  std::vector<View> starts{View::Broadcasting(bias.shape, scores.shape),
-                           View::Broadcasting(mask.shape, scores.shape)};
+  std::vector<View> starts{View::Broadcasting(bias.shape, scores),
+                           View::Broadcasting(mask.shape, scores)};
   const int64_t steps[] = {starts[0].strides.back(), starts[1].strides.back()};
   for (View& view : starts) view.shape.back() = 1;
+  const Masking masking{WalkOf<2>(starts),     steps[0],       steps[1],       form.fill,
+                        form.hides_where_true, form.adds_last, form.zeroes_nan};
+  return {masking, bias.data, mask.data};
+}
+
+void WeighScores(Launcher& l, const Tensor& scores) {
   const int64_t keys = scores.shape.back();
-  const Weigh weigh{RowsOf({scores.Count() / keys, keys}, {1}),
-                    WalkOf<2>(starts),
-                    steps[0],
-                    steps[1],
-                    form.fill,
-                    form.hides_where_true,
-                    form.adds_last,
-                    form.zeroes_nan};
-  RunRows(l, "Weigh", scores.type, weigh, [=](Weigh& bound, const Addresses& at) {
-    bound.bias = at(bias.data);
-    bound.mask = at(mask.data);
-    bound.y = at(scores.data);
-  });
+  const Weigh weigh{RowsOf({scores.Count() / keys, keys}, {1}), {}};
+  RunRows(l, "Weigh", scores.type, weigh,
+          [masks = MasksOf(l, scores.shape), y = scores.data](Weigh& bound, const Addresses& at) {
+            bound.masking = masks.Bound(at);
+            bound.y = at(y);
+          });
 }
 
 void ReduceInto(Launcher& l, Function function, const Tensor& from, const Shape& axes, Place to) {

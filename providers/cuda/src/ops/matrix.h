@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ops/cublas_calls.h"
+
+namespace epforge::cuda {
+
+// By cuBLASLt or by our own kernel, as the launcher's candidate says, with the operation's
+// epilogue. A product has an addend or a bias, and never both. Its result is contiguous.
+void RunProduct(Launcher& l, const Product& product, Place bias);
+
+}  // namespace epforge::cuda
