@@ -69,6 +69,7 @@ void* Allocate(size_t bytes, CUcontext context) {
                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     Require(pages != MAP_FAILED, "the host is out of addresses");
     allocations[static_cast<char*>(pages)] = {bytes, context, true};
+    counts["sparse bytes"] += bytes;
     return pages;
   }
   if (context && counts["device bytes"] + bytes > size_t(Setting("MEMORY", 1 << 30))) {

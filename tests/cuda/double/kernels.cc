@@ -5,6 +5,7 @@
 
 #include <map>
 #include <memory>
+#include <utility>
 
 #include "machine.h"
 
@@ -12,6 +13,7 @@ namespace gpu_double {
 
 struct Kernel {
   size_t argument_bytes;
+  unsigned most_threads;
   void (*run)(const void* arguments);
 };
 
@@ -20,8 +22,12 @@ namespace {
 constexpr unsigned kMaxThreads = 1024;
 constexpr size_t kStackBytes = 32 << 10;
 
+// Where a fiber stopped, as __builtin_setjmp keeps it.
+using Place = void* [5];
+
 struct Fiber {
-  ucontext_t context;
+  Place place;
+  bool has_started;
   bool done;
   unsigned shuffles;
   char stack[kStackBytes];
@@ -32,7 +38,7 @@ struct Coordinate {
 } threadIdx, blockIdx, blockDim;
 
 Fiber fibers[kMaxThreads];
-ucontext_t scheduler;
+Place scheduler;
 // Null while threads run one after another.
 const Work* body = nullptr;
 
@@ -41,16 +47,25 @@ std::map<std::string, Kernel>& Kernels() {
   return kernels;
 }
 
-void Yield() {
-  if (!body) __builtin_trap();  // Only some of the threads reach a barrier.
-  swapcontext(&fibers[threadIdx.x].context, &scheduler);
+[[gnu::noinline]] void Jump(Place& to) { __builtin_longjmp(to, 1); }
+
+// swapcontext would make a system call each time, and a test switches millions of times.
+[[gnu::noinline]] void Switch(Place& from, Place& to) {
+  if (!__builtin_setjmp(from)) Jump(to);
 }
 
-uint32_t Shuffle(unsigned mask, uint32_t word, unsigned distance) {
+void Yield() {
+  if (!body) __builtin_trap();  // Only some of the threads reach a barrier.
+  Switch(fibers[threadIdx.x].place, scheduler);
+}
+
+template <class Word>
+Word Shuffle(unsigned mask, Word word, unsigned distance) {
   // Two sets, because a thread offers its next word before its partner has read the last.
-  static uint32_t offers[2][kMaxThreads];
+  static_assert(sizeof(Word) == 4);
+  static Word offers[2][kMaxThreads];
   if (mask != ~0u || distance >= 32 || blockDim.x % 32 != 0) __builtin_trap();
-  uint32_t* round = offers[fibers[threadIdx.x].shuffles++ % 2];
+  Word* round = offers[fibers[threadIdx.x].shuffles++ % 2];
   round[threadIdx.x] = word;
   Yield();
   return round[threadIdx.x ^ distance];
@@ -63,27 +78,36 @@ Word CompareAndSwap(Word* target, Word expected, Word wanted) {
   return found;
 }
 
-void Restart(Fiber& fiber) {
-  fiber.done = false;
-  fiber.shuffles = 0;
-  if (!fiber.context.uc_link) getcontext(&fiber.context);
-  fiber.context.uc_stack = {fiber.stack, 0, kStackBytes};
-  fiber.context.uc_link = &scheduler;
-  const auto start = [] {
+// A fiber serves its thread of every block.
+void Serve() {
+  for (;;) {
     (*body)();
     fibers[threadIdx.x].done = true;
-  };
-  makecontext(&fiber.context, +start, 0);
+    Yield();
+  }
+}
+
+// Runs the current thread up to its next barrier, or to its end.
+[[gnu::noinline]] void Resume(Fiber& fiber) {
+  if (std::exchange(fiber.has_started, true)) return Switch(scheduler, fiber.place);
+  static ucontext_t start;
+  getcontext(&start);
+  start.uc_stack = {fiber.stack, 0, kStackBytes};
+  makecontext(&start, Serve, 0);
+  if (!__builtin_setjmp(scheduler)) setcontext(&start);
 }
 
 // Runs the current block, and says whether its threads waited for each other.
 bool RunAsFibers(const Work& work) {
   body = &work;
-  for (unsigned i = 0; i < blockDim.x; ++i) Restart(fibers[i]);
+  for (unsigned i = 0; i < blockDim.x; ++i) {
+    fibers[i].done = false;
+    fibers[i].shuffles = 0;
+  }
   int rounds = 0;
   for (; !fibers[0].done; ++rounds) {
     for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) {
-      swapcontext(&scheduler, &fibers[threadIdx.x].context);
+      Resume(fibers[threadIdx.x]);
       if (fibers[threadIdx.x].done != fibers[0].done) __builtin_trap();
     }
   }
@@ -98,6 +122,7 @@ const Kernel* FindKernel(const std::string& name) {
 }
 
 Work BindKernel(const Kernel& kernel, unsigned blocks, unsigned block_size, const void* arguments) {
+  Require(block_size <= kernel.most_threads, "the block exceeds the kernel's launch bounds");
   const auto* first = static_cast<const char*>(arguments);
   return [=, copy = std::vector<char>(first, first + kernel.argument_bytes)] {
     const Work thread = [&] { kernel.run(copy.data()); };
@@ -126,7 +151,7 @@ using gpu_double::blockDim, gpu_double::blockIdx, gpu_double::threadIdx;
 #define atomicCAS gpu_double::CompareAndSwap
 #define EPFORGE_KERNEL(Arguments, T)                                        \
   const auto k##Arguments##T = gpu_double::Kernels()[#Arguments "_" #T] = { \
-      sizeof(Arguments),                                                    \
+      sizeof(Arguments), kMostThreads<Arguments>,                           \
       [](const void* given) { Run<T>(*static_cast<const Arguments*>(given)); }};
 
 #include "kernels.cu"
