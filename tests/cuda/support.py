@@ -7,6 +7,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import onnxruntime
 from orchestrator.support import cmake_setting
 
 from epforge.base.files import fingerprint, locked, sha256
@@ -26,6 +27,13 @@ _FLAGS = ["-std=c++17", "-O1", "-fPIC", "-Wall", "-Wextra", "-Werror", *_TRAPS]
 
 def cuda_setting(build_dir, name):
     return cmake_setting(build_dir, f"EPFORGE_CUDA_{name}")
+
+
+def upload(array, device=0):
+    create = onnxruntime.OrtValue.ortvalue_from_shape_and_type
+    value = create(list(array.shape), array.dtype.type, "gpu", device, NVIDIA)
+    onnxruntime.copy_tensors([onnxruntime.OrtValue.ortvalue_from_numpy(array)], [value])
+    return value
 
 
 def build_double(build_dir):

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from cuda.support import NVIDIA
+from cuda.support import upload
 from support.checks import Checked, bind, download, error_of
 from support.models import dense_layer, floats
 
@@ -16,13 +16,6 @@ from epforge.smoke.plugin import open_on_cpu
 
 WORK = ("cuLaunchKernel", "cublasLtMatmul", "cudnnConvolutionBiasActivationForward")
 OUT_OF_MEMORY = 2
-
-
-def upload(array, device=0):
-    create = onnxruntime.OrtValue.ortvalue_from_shape_and_type
-    value = create(list(array.shape), array.dtype.type, "gpu", device, NVIDIA)
-    onnxruntime.copy_tensors([onnxruntime.OrtValue.ortvalue_from_numpy(array)], [value])
-    return value
 
 
 @pytest.mark.emulated
