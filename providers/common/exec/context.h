@@ -51,9 +51,9 @@ struct PreparedPlan {
   // Of a variable plan, those that the kernels are prepared for.
   Shape lengths;
   bool has_run = false;
-  // The last run's caches, and the bucket of their lengths.
+  // The last run's caches, and the buckets of their lengths.
   std::vector<void*> caches;
-  int64_t bucket = 0;
+  uint64_t buckets = 0;
   // It holds addresses in the arena and in the scratch memory.
   std::unique_ptr<Capture> capture;
 };

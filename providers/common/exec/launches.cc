@@ -46,10 +46,13 @@ const HostTensor* Launches::SpansOf(const Op& op, const Variation& variation) co
   return argument ? variation.arguments[*argument].get() : &graph_.HostOf(op.inputs.back());
 }
 
-int64_t Launches::LongestSpan(const Variation& variation) const {
-  int64_t longest = 0;
-  for (const Op* op : with_spans_) longest = std::max(longest, LongestOf(*SpansOf(*op, variation)));
-  return longest;
+uint64_t Launches::BucketsOf(const Variation& variation) const {
+  constexpr uint64_t kLargePrime = 0x100000001b3;
+  uint64_t buckets = 0;
+  for (const Op* op : with_spans_) {
+    buckets = buckets * kLargePrime + BucketOf(LongestOf(*SpansOf(*op, variation)));
+  }
+  return buckets;
 }
 
 // Without all that tells it from an equal operation. Its inputs are numbered first.

@@ -15,8 +15,8 @@ class Launches {
   bool IsEmpty() const { return all_.empty(); }
   // The room in which kernels report their indices.
   size_t BoundsBytes() const { return index_checks_ * kIndexCheckBytes; }
-  // The longest sequence in any cache that has spans, or 0.
-  int64_t LongestSpan(const Variation& variation) const;
+  // A number that changes when the longest sequence of any cache enters another bucket.
+  uint64_t BucketsOf(const Variation& variation) const;
 
   // Gives `prepared` a kernel for each, with this run's shapes. Adds what new kernels hold to
   // `held_bytes`. After a failure it goes on where it stopped.

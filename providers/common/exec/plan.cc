@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "exec/launches.h"
-#include "ops/cache.h"
 
 namespace epforge {
 namespace {
@@ -69,9 +68,9 @@ class ExecutablePlan final : public VariablePlan {
   // one that was made for another setting. False if the run cannot be captured.
   bool IsSettingAgain(Context& context, PreparedPlan& prepared, const Variation& variation) const {
     if (!placement_.MayBeCaptured()) return false;
-    const int64_t bucket = BucketOf(launches_.LongestSpan(variation));
+    const uint64_t buckets = launches_.BucketsOf(variation);
     const bool has_same_caches = placement_.HasSameCaches(context, prepared.caches);
-    const bool is_again = std::exchange(prepared.bucket, bucket) == bucket && has_same_caches;
+    const bool is_again = std::exchange(prepared.buckets, buckets) == buckets && has_same_caches;
     if (!is_again) prepared.capture.reset();
     return is_again && prepared.has_run;
   }

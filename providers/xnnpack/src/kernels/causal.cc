@@ -14,7 +14,7 @@ namespace epforge::xnnpack {
 namespace {
 
 // A longer band packs the keys less often, and multiplies more of those that are hidden.
-constexpr size_t kQueriesPerBand = 72;
+constexpr size_t kQueriesPerBand = 48;
 constexpr size_t kCacheLine = 64;
 
 class CausalMasking final : public Masking {
@@ -50,6 +50,9 @@ class CausalMasking final : public Masking {
   void Scale(float* line, size_t count) const {
     const float factor = form_.cap > 0 ? form_.scale / form_.cap : form_.scale;
     for (size_t i = 0; i < count; ++i) line[i] *= factor;
+  }
+
+  void Cap(float* line, size_t count) const {
     if (form_.cap == 0) return;
     Vectors().activations.tanh(line, line, count);
     for (size_t i = 0; i < count; ++i) line[i] *= form_.cap;
@@ -57,6 +60,7 @@ class CausalMasking final : public Masking {
 
   void Apply(size_t row, size_t first, size_t count, float* line) const override {
     Scale(line, count);
+    Cap(line, count);
     const auto [oldest, end] = KeysOfRow(row);
     std::fill_n(line, std::clamp(oldest, first, first + count) - first, -INFINITY);
     std::fill(line + (std::clamp(end, first, first + count) - first), line + count, -INFINITY);
@@ -128,6 +132,7 @@ class Bands {
         const float* queries =
             Operand(graph_, frame, op_.inputs[0]).Read(row * width_, rows * width_, tile);
         if (queries != tile) std::copy_n(queries, rows * width_, tile);
+        masking.Scale(tile, rows * width_);
         const size_t seen = masking.KeysOf(group, query, query + rows).second - oldest;
         scoring.Multiply({0, 0, rows, seen}, tile, packed_keys, scores);
         for (size_t i = 0; i < rows; ++i) Weigh(masking, row + i, oldest, keys, scores + i * keys);
@@ -143,7 +148,7 @@ class Bands {
     float* const seen = std::fill_n(line, first - oldest, 0.0f);
     std::fill(line + (end - oldest), line + keys, 0.0f);
     if (first == end) return;
-    masking.Scale(seen, end - first);
+    masking.Cap(seen, end - first);
     Vectors().softmax(seen, seen, end - first, 1, nullptr);
   }
 
