@@ -11,12 +11,19 @@ namespace {
 // What the context and the plan keep for a kernel, beside the text that it is found by.
 constexpr size_t kBytesPerKernel = sizeof(CachedKernel) + sizeof(Op) + 1024;
 
+// After a short sample the headroom is a large factor, and much of a kernel's memory, such as a
+// vendor's workspace, does not grow with the length at all.
+size_t WithHeadroom(size_t bytes, double headroom) {
+  constexpr double kMaxSpareBytes = 32 << 20;
+  return std::min(bytes * headroom, 2.0 * bytes + kMaxSpareBytes);
+}
+
 }  // namespace
 
 void* GrowingScratch::Take(size_t bytes) {
   if (bytes == 0) return nullptr;
   const size_t end = used_ + rules_.Footprint(bytes);
-  const size_t wanted = end * headroom_;
+  const size_t wanted = WithHeadroom(end, headroom_);
   if (wanted > SizeOf(block_)) {
     if (block_) moved_ = true;
     if (block_ && used_ == 0) {
@@ -35,7 +42,7 @@ void* GrowingScratch::Take(size_t bytes) {
 
 void* GrowingScratch::Workspace(size_t bytes) {
   if (bytes == 0) return nullptr;
-  const size_t wanted = rules_.Footprint(bytes) * headroom_;
+  const size_t wanted = WithHeadroom(rules_.Footprint(bytes), headroom_);
   if (wanted > SizeOf(workspace_)) {
     if (workspace_) {
       moved_ = true;
