@@ -10,11 +10,20 @@ namespace {
 // Idle blocks may total this much, or twice what was ever lent at once.
 constexpr size_t kIdleAllowance = size_t{64} << 20;
 
+// Small blocks double, so that a decoder's mask, which grows with each token, seldom needs another.
+size_t BlockSize(size_t bytes) {
+  constexpr size_t kLargestDoubled = 256 << 10;
+  if (bytes > kLargestDoubled) return SizeClass(bytes);
+  size_t size = 4096;
+  while (size < bytes) size *= 2;
+  return size;
+}
+
 }  // namespace
 
 void* Pool::Allocate(size_t bytes) {
   if (bytes == 0) return nullptr;
-  bytes = SizeClass(bytes);
+  bytes = BlockSize(bytes);
   std::unique_lock lock(mutex_);
   const auto fits = [bytes](const IdleBlock& block) { return block.bytes == bytes; };
   const auto found = std::find_if(idle_.rbegin(), idle_.rend(), fits);
