@@ -52,7 +52,9 @@ emulator_part(core -O1
 emulator_part(runtime -O1 capture.cc devices.cc transfers.cc)
 emulator_part(base -O1 objects.cc)
 emulator_part(nn -O2
-  activation.cc convolution.cc cube.cc indexing.cc matmul.cc normalization.cc pooling.cc)
+  activation.cc convolution.cc cube.cc indexing.cc matmul.cc normalization.cc pooling.cc
+  quantized_weights.cc)
+emulator_part(transformer -O2 attention.cc rotary.cc)
 emulator_part(math -O1 binary.cc movement.cc ordering.cc reduction.cc unary.cc)
 
 find_package(Threads REQUIRED)
@@ -61,12 +63,13 @@ target_link_libraries(cann_emulator PRIVATE Threads::Threads)
 
 cann_library(classic ascendcl cann runtime)
 cann_library(classic nnopbase cann base)
-cann_library(classic opapi cann nn math)
+cann_library(classic opapi cann nn math transformer)
 
 cann_library(split acl_rt cann runtime)
 cann_library(split nnopbase cann base)
 cann_library(split opapi_nn cann nn)
 cann_library(split opapi_math cann math)
+cann_library(split opapi_transformer cann transformer)
 
 cann_library(reduced ascendcl reduced runtime)
 cann_library(reduced nnopbase reduced base)

@@ -10,7 +10,7 @@ from cann.emulator.control import CORE, Control
 STUBS = Path(__file__).parents[3] / "providers/cann/stub"
 LAYOUTS = {
     ".": ("ascendcl", "nnopbase", "opapi"),
-    "split": ("acl_rt", "nnopbase", "opapi_nn", "opapi_math"),
+    "split": ("acl_rt", "nnopbase", "opapi_nn", "opapi_math", "opapi_transformer"),
     "reduced": ("ascendcl", "nnopbase", "opapi"),
 }
 

@@ -22,6 +22,7 @@ TYPES = {
     "float64": 11,
     "bool": 12,
     "bfloat16": 27,
+    "int4": 29,
 }
 FLOATS = ("float32", "float16")
 REALS = (*FLOATS, "float64")
@@ -134,13 +135,13 @@ class Device:
         self.write(tensor.address, array)
         return tensor
 
-    def _list(self, arrays):
+    def tensor_list(self, arrays, label=None):
         with ExitStack() as loose:
             handles = []
             for array in arrays:
                 address = self.allocate(array.nbytes)
                 self.write(address, array)
-                handles.append(self.describe(address, array.shape, array.dtype).handle)
+                handles.append(self.describe(address, array.shape, array.dtype, label=label).handle)
                 loose.callback(self.acl.aclDestroyTensor, handles[-1])
             made = self.acl.aclCreateTensorList(integers(handles), len(handles))
             loose.pop_all()
@@ -160,7 +161,7 @@ class Device:
                 array = self.acl.aclCreateIntArray(integers(value), len(value))
                 return self._own(array, "aclDestroyIntArray")
             case "aclTensorList*":
-                return self._list(value)
+                return value if isinstance(value, int) else self.tensor_list(value)
             case "aclDataType":
                 return TYPES[np.dtype(value).name]
         return value

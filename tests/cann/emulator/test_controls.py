@@ -23,6 +23,8 @@ from cann.emulator.device import Device, Out, declined, sample
 pytestmark = [pytest.mark.emulated, pytest.mark.native]
 
 X = sample((2, 3))
+IN_TRANSFORMER = ("aclnnIncreFlash", "aclnnPromptFlash", "aclnnRotary")
+NOT_IN_REDUCED = ("aclnnMish", "aclmdlRI", *IN_TRANSFORMER)
 DOCUMENTATION = STUBS.parents[2] / "docs/emulator.md"
 
 
@@ -41,7 +43,7 @@ def test_each_layout_is_marked_and_computes(build_dir, load, layout):
 def test_each_declared_function_is_in_one_library_unless_the_layout_lacks_it(load, layout):
     acl = load(layout)
     for name in DECLARATIONS:
-        is_lacking = layout == "reduced" and name.startswith(("aclnnMish", "aclmdlRI"))
+        is_lacking = layout == "reduced" and name.startswith(NOT_IN_REDUCED)
         assert len(acl.exporters(name)) == (0 if is_lacking else 1), name
 
 
@@ -50,6 +52,8 @@ def test_the_split_layout_has_each_function_where_cann_has_it(load):
     names = ("aclrtMalloc", "aclCreateTensor", "aclnnConvolution", "aclnnFlip", "aclnnAdd")
     homes = [acl.exporters(name)[0] for name in names]
     assert homes == ["acl_rt", "nnopbase", "opapi_nn", "opapi_nn", "opapi_math"]
+    for name in DECLARATIONS:
+        assert (acl.exporters(name) == ["opapi_transformer"]) == name.startswith(IN_TRANSFORMER)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

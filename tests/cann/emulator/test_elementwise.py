@@ -2,6 +2,7 @@
 
 import math
 
+import ml_dtypes  # noqa: F401 - gives NumPy the name bfloat16
 import numpy as np
 import pytest
 from cann.emulator.acl import INVALID_ARGUMENT
@@ -24,7 +25,7 @@ def tanh_gelu(x):
 # The operator, its types, the arguments after the tensor, and the reference.
 UNARY = [
     ("Abs", ALL_TYPES, [], np.abs),
-    ("Neg", (*REALS, *INDICES, "int8"), [], np.negative),
+    ("Neg", (*REALS, *INDICES, "int8", "bfloat16"), [], np.negative),
     ("Exp", REALS, [], np.exp),
     ("Log", REALS, [], np.log),
     ("Sin", REALS, [], np.sin),

@@ -64,16 +64,18 @@ aclTensor* aclCreateTensor(const int64_t* view_dims, uint64_t rank, aclDataType 
                            const int64_t* storage_dims, uint64_t storage_rank, void* data) {
   void* handle = nullptr;
   Call(__func__, kOperatorInternalError, [&] {
-    const size_t element_size = ElementSize(type);
-    Require(element_size != 0, "no such type");
+    const size_t bits = type == ACL_INT4 ? 4 : 8 * ElementSize(type);
+    Require(bits != 0, "no such type");
+    const auto bytes = [&](int64_t count) { return (count * bits + 7) / 8; };
     Tensor tensor = DenseTensor(nullptr, type, CopyDimensions(view_dims, rank));
     tensor.format = format;
     if (strides != nullptr) tensor.strides = CopyArray(strides, rank);
     const int64_t stored = Product(CopyDimensions(storage_dims, storage_rank));
     CheckViewFits(tensor, offset, stored);
     const auto address = reinterpret_cast<uintptr_t>(data);
-    const Range view{address + offset * element_size, tensor.Span() * element_size};
-    handle = TheObjects().tensors.Add({tensor, {address, stored * element_size}, view});
+    Require(offset * bits % 8 == 0, "the view starts within a byte");
+    const Range view{address + bytes(offset), bytes(tensor.Span())};
+    handle = TheObjects().tensors.Add({tensor, {address, bytes(stored)}, view});
   });
   return static_cast<aclTensor*>(handle);
 }

@@ -163,6 +163,16 @@ bool CanCast(aclDataType from, aclDataType to) {
   return IsReal(to) || !IsReal(from);
 }
 
+void RequireA2AndNd(const Plan& plan) {
+  Require(plan.chip == Chip::kA2, "this chip is not supported");
+  for (const Plan::Operand& operand : plan.operands) {
+    const Tensor& tensor = operand.descriptor.tensor;
+    if (tensor.format != ACL_FORMAT_ND || tensor.size() == 0) {
+      Violate(kInvalidArgument, "%s is empty, or its format is not ND", operand.name);
+    }
+  }
+}
+
 void RequireNotNd(const Tensor& tensor) {
   Require(tensor.format != ACL_FORMAT_ND, "the format must be NCL, NCHW or NCDHW, not ND");
 }

@@ -97,6 +97,8 @@ Shape BroadcastShapes(const Shape& first, const Shape& second);
 // Whether CANN converts by itself, which it does not from real to integer nor to bool.
 bool CanCast(aclDataType from, aclDataType to);
 void RequireNotNd(const Tensor& tensor);
+// For an operator whose page lists only A2 chips, and only the format ND for its operands.
+void RequireA2AndNd(const Plan& plan);
 
 // `function` is the name of an operator's GetWorkspaceSize.
 aclnnStatus Prepare(const char* function, uint64_t* workspace_size, aclOpExecutor** executor,

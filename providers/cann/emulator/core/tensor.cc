@@ -19,7 +19,7 @@ constexpr TypeFacts kTypeFacts[] = {
     {ACL_BF16, "bfloat16", 2}, {ACL_INT8, "int8", 1},       {ACL_UINT8, "uint8", 1},
     {ACL_INT16, "int16", 2},   {ACL_UINT16, "uint16", 2},   {ACL_INT32, "int32", 4},
     {ACL_UINT32, "uint32", 4}, {ACL_INT64, "int64", 8},     {ACL_UINT64, "uint64", 8},
-    {ACL_BOOL, "bool", 1},
+    {ACL_BOOL, "bool", 1},     {ACL_INT4, "int4", 0},
 };
 
 TypeFacts FactsOf(aclDataType type) {

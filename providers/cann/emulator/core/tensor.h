@@ -18,6 +18,7 @@ using Types = uint32_t;
 constexpr Types Only(aclDataType type) { return Types{1} << type; }
 
 constexpr Types kFloats = Only(ACL_FLOAT) | Only(ACL_FLOAT16);
+constexpr Types kHalves = Only(ACL_FLOAT16) | Only(ACL_BF16);
 constexpr Types kReals = kFloats | Only(ACL_DOUBLE);
 constexpr Types kIndices = Only(ACL_INT32) | Only(ACL_INT64);
 constexpr Types kNumbers = kReals | kIndices | Only(ACL_INT8) | Only(ACL_UINT8) | Only(ACL_INT16);
@@ -25,7 +26,7 @@ constexpr Types kAllTypes = kNumbers | Only(ACL_BOOL);
 
 constexpr bool IsReal(aclDataType type) { return (Only(type) & (kReals | Only(ACL_BF16))) != 0; }
 
-// 0 for what is not a type.
+// 0 for int4, and for what is not a type.
 size_t ElementSize(aclDataType type);
 const char* TypeName(aclDataType type);
 

@@ -1,4 +1,4 @@
-/* A CANN that lacks one operator and graph capture. */
+/* A CANN that lacks Mish and graph capture. */
 {
   global: acl*;
   local:

@@ -230,9 +230,11 @@ void Select(const Tensor& condition, const Tensor& a, const Tensor& b, const Ten
 void PlanWhere(Plan& plan, const aclTensor* condition, const aclTensor* self,
                const aclTensor* other, aclTensor* out) {
   const Tensor flags = plan.Input(condition, "condition", Only(ACL_BOOL) | Only(ACL_UINT8));
-  const Broadcast both = PlanOperands(plan, self, other, kAllTypes);
-  const Tensor y =
-      plan.Output(out, "out", Only(both.type), BroadcastShapes(flags.shape, both.shape));
+  const Broadcast both = PlanOperands(plan, self, other, plan.AndBfloat16(kAllTypes));
+  const bool has_bfloat16 = both.a.type == ACL_BF16 || both.b.type == ACL_BF16;
+  Require(!has_bfloat16 || both.a.type == both.b.type, "bfloat16 is not promoted");
+  const Tensor y = plan.Output(out, "out", Only(has_bfloat16 ? ACL_BF16 : both.type),
+                               BroadcastShapes(flags.shape, both.shape));
   plan.kernel = [=](const Operands& at) {
     (IsReal(y.type) ? Select<double> : Select<int64_t>)(at(flags), at(both.a), at(both.b), at(y));
   };

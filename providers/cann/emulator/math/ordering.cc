@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "aclnnop/aclnn_arange.h"
 #include "aclnnop/aclnn_cumsum.h"
 #include "aclnnop/aclnn_sort.h"
 #include "core/elementwise.h"
@@ -81,7 +82,24 @@ void PlanCumsum(Plan& plan, const aclTensor* self, int64_t dim, bool exclusive, 
   };
 }
 
+void PlanRange(Plan& plan, const aclScalar* start, const aclScalar* end, const aclScalar* step,
+               aclTensor* out) {
+  const int64_t first = plan.ScalarFor(start, "start", ACL_INT64).integer;
+  const int64_t limit = plan.ScalarFor(end, "end", ACL_INT64).integer;
+  const int64_t stride = plan.ScalarFor(step, "step", ACL_INT64).integer;
+  Require(first >= 0 && first < limit && stride > 0, "the range must rise, from 0 or more");
+  const Tensor y = plan.Output(out, "out", kIndices, {(limit - first - 1) / stride + 1});
+  plan.kernel = [=](const Operands& at) {
+    std::vector<int64_t> numbers(y.size());
+    for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = first + i * stride;
+    Write(numbers, at(y));
+  };
+}
+
 }  // namespace
+
+DEFINE_OPERATOR(Arange, PlanRange(plan, start, end, step, out), const aclScalar* start,
+                const aclScalar* end, const aclScalar* step, aclTensor* out)
 
 DEFINE_OPERATOR(Sort, PlanSort(plan, self, stable, dim, descending, values, indices),
                 const aclTensor* self, bool stable, int64_t dim, bool descending, aclTensor* values,

@@ -75,7 +75,7 @@ void PlanClamp(Plan& plan, const aclTensor* self, const aclScalar* min, const ac
 }  // namespace
 
 DEFINE_UNARY(Abs, kAllTypes, REAL_MAP(std::fabs(x)), Magnitude)
-DEFINE_UNARY(Neg, kReals | kIndices | Only(ACL_INT8), REAL_MAP(-x), Negated)
+DEFINE_UNARY(Neg, plan.AndBfloat16(kReals | kIndices | Only(ACL_INT8)), REAL_MAP(-x), Negated)
 DEFINE_UNARY(Exp, kReals, REAL_MAP(std::exp(x)))
 DEFINE_UNARY(Log, kReals, REAL_MAP(std::log(x)), nullptr, Ranks{1, 8})
 DEFINE_UNARY(Sin, kReals, REAL_MAP(std::sin(x)), nullptr, {}, /*accepts_empty=*/false)

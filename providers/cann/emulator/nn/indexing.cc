@@ -5,6 +5,7 @@
 #include "aclnnop/aclnn_gather_v2.h"
 #include "aclnnop/aclnn_index_add.h"
 #include "aclnnop/aclnn_index_copy.h"
+#include "aclnnop/aclnn_scatter_update.h"
 #include "core/elementwise.h"
 
 namespace cann_emulator {
@@ -121,8 +122,32 @@ void PlanIndexAdd(Plan& plan, const aclTensor* self, int64_t dim, const aclTenso
   };
 }
 
+// Only the form that extends a cache: one run along the third of four axes, for each batch item.
+void PlanRunUpdate(Plan& plan, aclTensor* data, const aclTensor* indices, const aclTensor* updates,
+                   int64_t axis) {
+  // The indices must fit the chip's buffer of 192 kB.
+  constexpr int64_t kMostIndices = (192 * 1024 - 224) / 8;
+  const Tensor y = plan.InOut(data, "data", kFloats | kHalves, {4, 4});
+  const Tensor starts = plan.InputShaped(indices, "indices", kIndices, {y.shape[0]});
+  const Tensor runs = plan.Input(updates, "updates", Only(y.type), {4, 4});
+  RequireA2AndNd(plan);
+  Require(CheckAxis(axis, 4) == 2, "only the axis 2 is emulated");
+  Require(starts.size() <= kMostIndices, "there are too many indices");
+  const int64_t length = runs.shape[2];
+  Require(length <= y.shape[2] && runs.shape == Shape{y.shape[0], y.shape[1], length, y.shape[3]},
+          "updates do not fit data");
+  plan.kernel = [=](const Operands& at) {
+    const std::vector<int64_t> firsts = ReadIndices(at(starts), y.shape[2] - length + 1);
+    for (int64_t i = 0; i < y.shape[0]; ++i) {
+      Copy(at(runs).Slice(0, i, 1), at(y).Slice(0, i, 1).Slice(2, firsts[i], length));
+    }
+  };
+}
+
 }  // namespace
 
+DEFINE_OPERATOR(InplaceScatterUpdate, PlanRunUpdate(plan, data, indices, updates, axis),
+                aclTensor* data, const aclTensor* indices, const aclTensor* updates, int64_t axis)
 DEFINE_OPERATOR(InplaceIndexCopy, PlanIndexCopy(plan, self, dim, index, source), aclTensor* self,
                 int64_t dim, const aclTensor* index, const aclTensor* source)
 DEFINE_OPERATOR(IndexAdd, PlanIndexAdd(plan, self, dim, index, source, alpha, out),

@@ -1,9 +1,11 @@
 #include <cmath>
 #include <optional>
 
+#include "aclnnop/aclnn_add_rms_norm.h"
 #include "aclnnop/aclnn_batch_norm.h"
 #include "aclnnop/aclnn_layer_norm.h"
 #include "aclnnop/aclnn_logsoftmax.h"
+#include "aclnnop/aclnn_rms_norm.h"
 #include "aclnnop/aclnn_softmax.h"
 #include "core/elementwise.h"
 
@@ -65,8 +67,58 @@ void PlanSoftmax(Plan& plan, const aclTensor* self, int64_t dim, aclTensor* out,
   };
 }
 
+// Leaves each row divided by its root mean square, and returns the reciprocals of those.
+std::vector<float> DivideByRms(std::vector<float>& values, size_t length, double epsilon) {
+  std::vector<float> reciprocals;
+  for (size_t first = 0; first < values.size(); first += length) {
+    double squares = 0;
+    for (size_t i = first; i < first + length; ++i) squares += values[i] * values[i];
+    reciprocals.push_back(1 / std::sqrt(static_cast<float>(squares / length + epsilon)));
+    for (size_t i = first; i < first + length; ++i) values[i] *= reciprocals.back();
+  }
+  return reciprocals;
+}
+
+// `addend` and `sum_out` count only if it `adds`.
+void PlanRmsNorm(Plan& plan, bool adds, const aclTensor* input, const aclTensor* addend,
+                 const aclTensor* gamma, double epsilon, const aclTensor* out,
+                 const aclTensor* rstd_out, const aclTensor* sum_out) {
+  const Tensor x = plan.Input(input, "x", kFloats | kHalves, {1, 8});
+  const Tensor scale = plan.Input(gamma, "gamma", Only(x.type), {1, x.rank()});
+  Require(scale.shape == Shape(x.shape.end() - scale.rank(), x.shape.end()),
+          "gamma's shape is not the end of the input's");
+  Require(epsilon >= 0, "epsilon is negative");
+  const Tensor y = plan.OutputLike(out, x, x.shape);
+  Shape reduced(x.shape.begin(), x.shape.end() - scale.rank());
+  reduced.resize(x.shape.size(), 1);
+  const Tensor rstd = plan.Output(rstd_out, "rstdOut", Only(ACL_FLOAT), reduced);
+  const Tensor other = adds ? plan.InputShaped(addend, "x2", Only(x.type), x.shape) : Tensor();
+  const Tensor sum = adds ? plan.Output(sum_out, "xOut", Only(x.type), x.shape) : Tensor();
+  RequireA2AndNd(plan);
+  plan.kernel = [=](const Operands& at) {
+    std::vector<float> values = Read<float>(at(x));
+    if (adds) {
+      const std::vector<float> terms = Read<float>(at(other));
+      for (size_t i = 0; i < values.size(); ++i) values[i] += terms[i];
+      RoundTo(x.type, values);
+      Write(values, at(sum));
+    }
+    const std::vector<float> scales = Read<float>(at(scale));
+    Write(DivideByRms(values, scales.size(), epsilon), at(rstd));
+    RoundTo(x.type, values);
+    for (size_t i = 0; i < values.size(); ++i) values[i] *= scales[i % scales.size()];
+    Write(values, at(y));
+  };
+}
+
 }  // namespace
 
+DEFINE_OPERATOR(RmsNorm, PlanRmsNorm(plan, false, x, nullptr, gamma, epsilon, y, rstd, nullptr),
+                const aclTensor* x, const aclTensor* gamma, double epsilon, const aclTensor* y,
+                const aclTensor* rstd)
+DEFINE_OPERATOR(AddRmsNorm, PlanRmsNorm(plan, true, x1, x2, gamma, epsilon, y, rstd, sum),
+                const aclTensor* x1, const aclTensor* x2, const aclTensor* gamma, double epsilon,
+                const aclTensor* y, const aclTensor* rstd, const aclTensor* sum)
 DEFINE_OPERATOR(Softmax, PlanSoftmax(plan, self, dim, out, false), const aclTensor* self,
                 int64_t dim, aclTensor* out)
 DEFINE_OPERATOR(LogSoftmax, PlanSoftmax(plan, self, dim, out, true), const aclTensor* self,

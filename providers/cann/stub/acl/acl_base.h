@@ -44,6 +44,7 @@ typedef enum {
   ACL_DOUBLE = 11,
   ACL_BOOL = 12,
   ACL_BF16 = 27,
+  ACL_INT4 = 29,
 } aclDataType;
 
 typedef enum {
