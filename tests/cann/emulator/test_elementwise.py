@@ -82,7 +82,9 @@ def in_double(reference, *arrays):
     """The reference's result, rounded once."""
     dtype = arrays[0].dtype
     with np.errstate(all="ignore"):
-        result = reference(*(a.astype("float64" if dtype.kind == "f" else "int64") for a in arrays))
+        result = reference(
+            *(a.astype("int64" if dtype.kind in "biu" else "float64") for a in arrays)
+        )
         return result if result.dtype == bool else result.astype(dtype)
 
 
