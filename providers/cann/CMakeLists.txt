@@ -7,11 +7,18 @@ epforge_add_provider(cann SOURCES
   src/runtime.cc
   src/status.cc
   src/stream.cc
+  src/kernels/attention.cc
   src/kernels/binary.cc
+  src/kernels/block_weights.cc
+  src/kernels/blocks.cc
+  src/kernels/cache.cc
   src/kernels/call.cc
+  src/kernels/causal_attention.cc
+  src/kernels/causal_products.cc
   src/kernels/contraction.cc
   src/kernels/convolution.cc
   src/kernels/copying.cc
+  src/kernels/flash.cc
   src/kernels/indexing.cc
   src/kernels/integer.cc
   src/kernels/launcher.cc
@@ -21,7 +28,9 @@ epforge_add_provider(cann SOURCES
   src/kernels/pooling.cc
   src/kernels/reduction.cc
   src/kernels/registry.cc
+  src/kernels/rotary.cc
   src/kernels/scaling.cc
+  src/kernels/spans.cc
   src/kernels/tensor.cc
   src/kernels/unary.cc
   src/kernels/unfolding.cc)

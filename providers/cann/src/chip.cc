@@ -12,7 +12,10 @@ bool IsFloat16Chip(const std::string& soc) {
 }
 
 Chip::Chip(std::string soc, Options& options)
-    : name_(std::move(soc)), is_float16_chip_(IsFloat16Chip(name_)) {
+    : name_(std::move(soc)),
+      is_float16_chip_(IsFloat16Chip(name_)),
+      has_fused_kernels_(!is_float16_chip_ && (name_.rfind("Ascend910B", 0) == 0 ||
+                                               name_.rfind("Ascend910_93", 0) == 0)) {
   const std::string mode =
       options
           .TakeChoice("precision_mode", {"allow_fp32_to_fp16", "force_fp32", "force_fp16",

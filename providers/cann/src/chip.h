@@ -30,6 +30,8 @@ class Chip {
 
   const std::string& name() const { return name_; }
   bool is_float16_chip() const { return is_float16_chip_; }
+  // A2 and A3, for which Huawei documents the limits of its operators for transformers.
+  bool has_fused_kernels() const { return has_fused_kernels_; }
 
   Feeding FeedingFor(DataType type) const {
     return type == DataType::kFloat ? feeding_ : Feeding::kAsTheyAre;
@@ -38,10 +40,13 @@ class Chip {
 
   // Some versions of CANN have no exact float32 convolution, which shows only when one is tried.
   std::atomic<bool> lacks_exact_convolution{false};
+  // The address of the mask of causal attention, once a loaded partition has needed it.
+  int64_t causal_mask = 0;
 
  private:
   const std::string name_;
   const bool is_float16_chip_;
+  const bool has_fused_kernels_;
   Feeding feeding_ = Feeding::kAsTheyAre;
   CubeMath math_ = kKeepType;
 };

@@ -16,6 +16,17 @@ class CannKernels final : public Kernels {
 
   MemoryRules Rules() const override { return kMemoryRules; }
   void Check(const Graph& graph, const Op& op) const override { CheckKernel(graph, op, chip_); }
+  void RewriteLoaded(Graph& graph) const override { DecomposeUnpackable(graph); }
+
+  std::optional<Packing> PackingOf(const Graph& graph, const Op& op) const override {
+    const Packer* packer = PackerOf(op);
+    return packer ? packer->packing(graph, op, chip_) : std::nullopt;
+  }
+
+  int64_t Pack(const Graph& graph, const Op& op, const Keep& keep) override {
+    return PackerOf(op)->pack(graph, op, chip_, keep);
+  }
+
   std::unique_ptr<Stream> CreateStream() override { return cann::CreateStream(npu_, chip_); }
 
  private:

@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "graph/error.h"
+#include "graph/log.h"
 
 namespace epforge::cann {
 namespace {
 
 constexpr const char* kDoctor = " `epforge doctor` checks the installation.";
+constexpr const char* kTransformerLibrary = "libopapi_transformer.so";
 
 struct Libraries {
   std::vector<void*> handles;
@@ -87,13 +89,22 @@ Libraries OpenLibraries(const std::string& folder) {
   // From 8.5 on the libraries are split, and the old operator library must not be mixed in.
   std::vector<const char*> files{Has(folder, "libacl_rt.so") ? "libacl_rt.so" : "libascendcl.so",
                                  "libnnopbase.so"};
-  if (Has(folder, "libopapi_nn.so") || Has(folder, "libopapi_math.so")) {
+  const bool is_split = Has(folder, "libopapi_nn.so") || Has(folder, "libopapi_math.so");
+  if (is_split) {
     files.insert(files.end(), {"libopapi_math.so", "libopapi_nn.so"});
   } else {
     files.push_back("libopapi.so");
   }
   Libraries libraries;
   for (const char* file : files) libraries.handles.push_back(Open(folder, file));
+  // Its operators only make decoders faster, so CANN is of use without it.
+  if (is_split && Has(folder, kTransformerLibrary)) {
+    try {
+      libraries.handles.push_back(Open(folder, kTransformerLibrary));
+    } catch (const Error& error) {
+      LogWarning(Text("Attention will run without CANN's fused operators: ", error.what()).c_str());
+    }
+  }
 
   const char* missing = nullptr;
 #define EPFORGE_RESOLVE(name)                                                             \

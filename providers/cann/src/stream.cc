@@ -43,9 +43,12 @@ constexpr size_t kBytesPerCall = 640;
 class CannKernel final : public PreparedKernel {
  public:
   CannKernel(const Operation& operation, Chip& chip, aclrtStream stream)
-      : operation_(operation), chip_(chip), stream_(stream), program_(Describe()) {}
+      : operation_(operation), chip_(chip), stream_(stream) {
+    if (!Is(operation.op(), kHasSpans)) program_ = Describe();
+  }
 
   void Run(const Step& step) override {
+    if (step.spans) Follow(step);
     try {
       Launch launch(step, program_.temporary_bytes, stream_);
       for (const auto& call : program_.calls) call->Run(launch);
@@ -60,8 +63,21 @@ class CannKernel final : public PreparedKernel {
   size_t HeldBytes() const override { return program_.calls.size() * kBytesPerCall; }
 
  private:
+  // Equal layers share this kernel, so it describes its calls once for each token.
+  void Follow(const Step& step) {
+    const Op& op = operation_.op();
+    const Span* spans = SpansOf(*step.spans);
+    Occasion next{{spans, spans + step.spans->count() / 2},
+                  step.addresses[op.inputs[0]] == step.addresses[op.output],
+                  step.is_for_capture};
+    if (next == occasion_ && !program_.calls.empty()) return;
+    program_ = {};
+    occasion_ = std::move(next);
+    program_ = Describe();
+  }
+
   Program Describe() const {
-    Launcher launcher(operation_, chip_);
+    Launcher launcher(operation_, chip_, occasion_);
     KernelRegistration::Of(launcher.op.kind).launch(launcher);
     return std::move(launcher.program);
   }
@@ -69,6 +85,7 @@ class CannKernel final : public PreparedKernel {
   const Operation& operation_;
   Chip& chip_;
   const aclrtStream stream_;
+  Occasion occasion_;
   Program program_;
 };
 

@@ -42,6 +42,8 @@ aclDataType AclType(DataType type) {
       return ACL_BF16;
     case DataType::kDouble:
       return ACL_DOUBLE;
+    case DataType::kInt4:
+      return ACL_INT4;
     case DataType::kInt8:
       return ACL_INT8;
     case DataType::kUint8:

@@ -45,7 +45,7 @@ void MultiplyTerms(Launcher& l, const Tensor& left, const Tensor& right, const T
 
 void MultiplyAsTheyAre(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out) {
   // Operands that were float16 lose nothing in a lower precision.
-  const bool were_float16 = l.Out().type == DataType::kFloat16;
+  const bool were_float16 = l.Out().type == DataType::kFloat16 && out.type == DataType::kFloat;
   l.Call(ACLNN(Matmul), left, right, out, were_float16 ? kAllowLower : l.chip.MathFor(out.type));
 }
 
@@ -161,6 +161,19 @@ void Contract(Launcher& l, const Contraction& product) {
              Join(BoxOf(all_batches, tile.batch), BoxOf(all_rows, tile.rows),
                   BoxOf(all_columns, tile.columns)),
              compute);
+}
+
+void MultiplyBatches(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out) {
+  if (l.chip.FeedingFor(l.Out().type) != Feeding::kAsTheyAre) {
+    return Contract(l, {left, right, out, /*batch_axes=*/1});
+  }
+  // CANN copies a turned operand that is a batch of one.
+  const auto matrices = [](const Tensor& batch) {
+    const View view = batch.Layout();
+    if (view.shape[0] > 1) return batch;
+    return batch.Through({Part(view.shape, 1, 3), Part(view.strides, 1, 3), view.offset});
+  };
+  MultiplyAsTheyAre(l, matrices(left), matrices(right), matrices(out));
 }
 
 // The figures come from counting passes and launches. No device has timed them.

@@ -25,6 +25,10 @@ struct Contraction {
 
 void Contract(Launcher& l, const Contraction& product);
 
+// The product of two batches of matrices, in the precision of the operation's output. `right` may
+// be turned.
+void MultiplyBatches(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out);
+
 // Scaling and splitting take dozens of launches, and many passes over the `elements` of the
 // operands and the result. A product that is small, or as thin as a depthwise convolution, is done
 // sooner by multiplying out its `terms`, without the matrix unit.

@@ -17,24 +17,17 @@ using Method = void(Launcher&, const Tensor& left, const Tensor& right, const Te
 
 void MultiplyAsIntegers(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out) {
   const Tensor scale = l.Constant(1);
-  const auto matrix = [](Tensor tensor) {
-    tensor.is_plain = true;
-    return tensor;
-  };
-  l.Call(ACLNN(QuantMatmulV3), matrix(Packed(l, left, left.type)),
-         matrix(Packed(l, right, right.type)), scale, nullptr, nullptr, /*transposeX1=*/false,
-         /*transposeX2=*/true, matrix(out));
+  l.Call(ACLNN(QuantMatmulV3), Packed(l, left, left.type).Plain(),
+         Packed(l, right, right.type).Plain(), scale, nullptr, nullptr, /*transposeX1=*/false,
+         /*transposeX2=*/true, out.Plain());
 }
 
 // These chips give an integer product only as float16 or int8. Bytes are exact in float16, though,
 // and their float product comes with float32 sums.
 void MultiplyAsFloats(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out) {
-  View turned = right.Layout();
-  std::swap(turned.shape[1], turned.shape[2]);
-  std::swap(turned.strides[1], turned.strides[2]);
   const Tensor sums = l.Floats(out.shape);
   l.Call(ACLNN(Matmul), Packed(l, left, DataType::kFloat),
-         Packed(l, right.Through(turned), DataType::kFloat), sums, kAllowLower);
+         Packed(l, right.Turned(), DataType::kFloat), sums, kAllowLower);
   l.Call(ACLNN(Cast), sums, ACL_INT32, out);
 }
 

@@ -4,6 +4,12 @@
 
 namespace epforge::cann {
 
+bool Occasion::operator==(const Occasion& other) const {
+  const auto is_same = [](Span a, Span b) { return a.start == b.start && a.end == b.end; };
+  return is_in_place == other.is_in_place && is_for_capture == other.is_for_capture &&
+         std::equal(spans.begin(), spans.end(), other.spans.begin(), other.spans.end(), is_same);
+}
+
 std::optional<Tensor> Launcher::OptionalIn(size_t index) const {
   if (index >= op.inputs.size()) return std::nullopt;
   return In(index);

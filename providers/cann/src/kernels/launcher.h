@@ -3,6 +3,7 @@
 
 #include "chip.h"
 #include "kernels/call.h"
+#include "ops/cache.h"
 
 namespace epforge::cann {
 
@@ -16,6 +17,17 @@ struct Program {
   // Set where CANN may turn down a call that the chip's description allows. Once this has run, the
   // kernel describes other calls.
   std::function<void()> on_rejection;
+};
+
+// What the calls of an operation on a cache depend on, beside its shapes.
+struct Occasion {
+  std::vector<Span> spans;
+  // Whether the first input is the output.
+  bool is_in_place = false;
+  // The calls may then depend on no more of the spans than the bucket of the longest.
+  bool is_for_capture = false;
+
+  bool operator==(const Occasion& other) const;
 };
 
 class Launcher {
@@ -33,12 +45,16 @@ class Launcher {
     const size_t outer_;
   };
 
-  Launcher(const Operation& described, Chip& session_chip)
-      : operation(described), graph(described.graph), op(described.op()), chip(session_chip) {}
+  Launcher(const Operation& described, Chip& session_chip, const Occasion& present)
+      : operation(described),
+        graph(described.graph),
+        op(described.op()),
+        chip(session_chip),
+        occasion(present) {}
 
   Tensor In(size_t index) const { return Of(op.inputs[index]); }
   std::optional<Tensor> OptionalIn(size_t index) const;
-  Tensor Out() const { return Of(op.output); }
+  Tensor Out(size_t index = 0) const { return Of(op.Output(index)); }
   Tensor Temporary(DataType type, Shape shape);
   Tensor Floats(Shape shape) { return Temporary(DataType::kFloat, std::move(shape)); }
   // A tensor of one element.
@@ -54,6 +70,7 @@ class Launcher {
   const Graph& graph;
   const Op& op;
   Chip& chip;
+  const Occasion& occasion;
   Program program;
 
  private:

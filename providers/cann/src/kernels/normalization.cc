@@ -33,6 +33,25 @@ void LaunchLayerNorm(Launcher& l) {
          l.Temporary(input.type, {rows, 1}));
 }
 
+void LaunchRmsNorm(Launcher& l) {
+  const int64_t width = l.In(0).shape.back();
+  const Shape shape{ElementCount(l.In(0).shape) / width, width};
+  const Tensor scale = l.In(1).Flat();
+  const double epsilon = l.op.As<Normalization>().epsilon;
+  const Tensor reciprocals = l.Floats({shape[0], 1});
+  if (const std::optional<Tensor> addend = l.OptionalIn(2)) {
+    return l.Call(ACLNN(AddRmsNorm), l.In(0).As(shape), addend->As(shape), scale, epsilon,
+                  l.Out().As(shape), reciprocals, l.Out(1).As(shape));
+  }
+  l.Call(ACLNN(RmsNorm), l.In(0).As(shape), scale, epsilon, l.Out().As(shape), reciprocals);
+}
+
+// A 310P has the operator too, but is documented to take no infinity or NaN in it.
+void CheckRmsNorm(const Graph&, const Op& op, const Chip& chip) {
+  RequireFusedKernels(chip);
+  if (!(op.As<Normalization>().epsilon >= 0)) Refuse(Cause::kAttribute, "its epsilon is negative");
+}
+
 template <class Prepare>
 void AlongAxis(Launcher& l, const TypedOperator<Prepare>& function) {
   Shape shape = AroundAxis(l.In(0).shape, l.op.As<Axis>().axis);
@@ -48,6 +67,7 @@ const KernelRegistration kRegistration{
     {OpKind::kBatchNorm, kFloats, {"BatchNorm"}, LaunchBatchNorm},
     {OpKind::kLayerNorm, kFloats, {"LayerNorm"}, LaunchLayerNorm},
     {OpKind::kLogSoftmax, kReals, {"LogSoftmax"}, LaunchLogSoftmax},
+    {OpKind::kRmsNorm, kDecoderTypes, {"RmsNorm", "AddRmsNorm"}, LaunchRmsNorm, CheckRmsNorm},
     {OpKind::kSoftmax, kReals, {"Softmax"}, LaunchSoftmax},
 };
 

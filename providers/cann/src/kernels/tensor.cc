@@ -18,6 +18,19 @@ Tensor Tensor::Through(View other) const {
   return viewed;
 }
 
+Tensor Tensor::Turned() const {
+  View turned = Layout();
+  std::swap(turned.shape.end()[-2], turned.shape.back());
+  std::swap(turned.strides.end()[-2], turned.strides.back());
+  return Through(std::move(turned));
+}
+
+Tensor Tensor::Plain() const {
+  Tensor plain = *this;
+  plain.is_plain = true;
+  return plain;
+}
+
 View Tensor::Layout() const { return view ? *view : View::Whole(shape); }
 
 }  // namespace epforge::cann

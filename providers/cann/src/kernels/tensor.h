@@ -20,6 +20,9 @@ struct Tensor {
   Tensor As(Shape other) const;
   Tensor Flat() const;
   Tensor Through(View other) const;
+  // With its last two axes swapped. CANN's products recognise those strides, and move no data.
+  Tensor Turned() const;
+  Tensor Plain() const;
   View Layout() const;
 
   Place data;

@@ -61,7 +61,7 @@ const KernelRegistration kRegistration{
     PLAIN(HardSwish, Hardswish, kFloats),
     PLAIN(Log, Log, kReals),
     PLAIN(Mish, Mish, kFloats),
-    PLAIN(Neg, Neg, kReals, kIndices, DataType::kInt8),
+    PLAIN(Neg, Neg, kReals, DataType::kBfloat16, kIndices, DataType::kInt8),
     PLAIN(Not, LogicalNot, DataType::kBool),
     PLAIN(Reciprocal, Reciprocal, kReals),
     PLAIN(Relu, Relu, kFloats, DataType::kInt8, DataType::kInt32),
