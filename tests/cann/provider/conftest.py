@@ -96,3 +96,11 @@ def cann(build_dir, built, control, delegated):
         pytest.skip(f"compiled only: {built.runtime.description}")
     os.environ.update(built.runtime.environment)
     return load_plugin(built.library, built.provider_name)
+
+
+@pytest.fixture
+def a2(cann):
+    """The provider, for a test that counts the fused operators which a 310P lacks."""
+    if cann and not cann.chip.startswith("Ascend910"):
+        pytest.skip(f"{cann.chip} has no fused operators")
+    return cann

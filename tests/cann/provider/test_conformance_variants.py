@@ -17,6 +17,7 @@ pytestmark = pytest.mark.native
 CHIP_DEPENDENT = [
     "ArgMin", "AveragePool", "Conv", "ConvTranspose", "Div", "Gemm", "GlobalAveragePool",
     "GlobalMaxPool", "MatMul", "MatMulInteger", "MaxPool", "Min", "Slice",
+    "com.microsoft:GroupQueryAttention",
 ]  # fmt: skip
 
 

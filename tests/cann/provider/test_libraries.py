@@ -8,17 +8,20 @@ from pathlib import Path
 
 import pytest
 from cann.emulator.control import CORE
-from cann.provider.support import CAPTURE, LIBRARY_DIR
+from cann.provider.decoding import Text
+from cann.provider.support import CAPTURE, LIBRARY_DIR, counting, kernels
 from support.checks import Checked, check_network, open_with_report
 from support.models import dense_layer, floats, parse
 
 from epforge.models import generate
+from epforge.models.decoder import genai_decoder
 from epforge.smoke.plugin import open_on_cpu
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]
 
 CLASSIC = {"libascendcl.so", "libnnopbase.so", "libopapi.so"}
-SPLIT = {"libacl_rt.so", "libnnopbase.so", "libopapi_nn.so", "libopapi_math.so"}
+TRANSFORMER = "libopapi_transformer.so"
+SPLIT = {"libacl_rt.so", "libnnopbase.so", "libopapi_nn.so", "libopapi_math.so", TRANSFORMER}
 
 
 def install(host, folder, names=CLASSIC):
@@ -67,7 +70,24 @@ def test_old_and_new_operator_libraries_are_never_mixed(host, tmp_path):
     folder = install(host, tmp_path / "lib64", SPLIT | {"libopapi.so"})
     check_runs(host.load(folder))
     operators = {path.name for path in loaded_libraries() if "opapi" in path.name}
-    assert operators in ({"libopapi.so"}, {"libopapi_nn.so", "libopapi_math.so"})
+    assert operators in ({"libopapi.so"}, {"libopapi_nn.so", "libopapi_math.so", TRANSFORMER})
+
+
+@pytest.mark.parametrize("state", ["installed", "missing", "broken"])
+def test_a_decoder_runs_with_or_without_the_library_for_transformers(
+    host, emulator, tmp_path, capfd, state
+):
+    folder = install(
+        host, tmp_path / "lib64", SPLIT - {TRANSFORMER} if state != "installed" else SPLIT
+    )
+    if state == "broken":
+        (folder / TRANSFORMER).write_text("not a library")
+    text = Text(host.load(folder), genai_decoder("float16"), capacity=32)
+    with counting(emulator) as counts:
+        text.step(5)
+        text.steps(3)
+    assert ("IncreFlashAttentionV4" in kernels(counts)) == (state == "installed")
+    assert (TRANSFORMER in capfd.readouterr().err) == (state == "broken")
 
 
 def test_a_function_that_cann_lacks_costs_only_its_operator(host):
