@@ -23,6 +23,7 @@ core_library(epforge_core_graph SOURCES
   graph/error.cc
   graph/fields.cc
   graph/graph.cc
+  graph/names.cc
   graph/op.cc
   graph/print.cc
   graph/tensor.cc
@@ -104,6 +105,14 @@ core_library(epforge_core_rewrites USES epforge_core_passes SOURCES
   passes/folding.cc
   passes/layout.cc)
 
+core_library(epforge_core_compiled USES epforge_core_ops SOURCES
+  compiled/archive.cc
+  compiled/checksum.cc
+  compiled/graph_coding.cc
+  compiled/sound_attributes.cc
+  compiled/sound_types.cc
+  compiled/soundness.cc)
+
 # These run when a session or a plan is made, and never in a warm run. They compile in half the
 # time at -O1. A sanitizer's build has its own level.
 if(NOT EPFORGE_SANITIZE)
@@ -112,7 +121,7 @@ if(NOT EPFORGE_SANITIZE)
   endforeach()
 endif()
 
-core_library(epforge_core_exec USES epforge_core_passes SOURCES
+core_library(epforge_core_exec USES epforge_core_passes epforge_core_compiled SOURCES
   exec/context.cc
   exec/executor.cc
   exec/launches.cc
@@ -122,13 +131,18 @@ core_library(epforge_core_exec USES epforge_core_passes SOURCES
   exec/plan_cache.cc
   exec/prologue.cc
   exec/prologue_builder.cc
+  exec/restoring.cc
+  exec/saving.cc
   exec/storage.cc
   exec/variation.cc
   exec/weights.cc)
 
 if(NOT EPFORGE_SANITIZE)
   set_source_files_properties(exec/prologue_builder.cc exec/variation.cc exec/partition.cc
-    exec/weights.cc PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
+    exec/restoring.cc exec/saving.cc exec/weights.cc compiled/graph_coding.cc
+    compiled/sound_attributes.cc compiled/sound_types.cc compiled/soundness.cc
+    ort/compilation.cc ort/compiled_model.cc ort/context_node.cc ort/side_file.cc
+    PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
 endif()
 
 # For providers whose device has memory of its own.
@@ -140,7 +154,10 @@ core_library(epforge_core_device USES epforge_core_exec SOURCES
 core_library(epforge_core USES epforge_core_import epforge_core_exec SOURCES
   options.cc
   ort/api.cc
+  ort/compilation.cc
+  ort/compiled_model.cc
   ort/constants.cc
+  ort/context_node.cc
   ort/entry_points.cc
   ort/exclusions.cc
   ort/factory.cc
@@ -150,7 +167,8 @@ core_library(epforge_core USES epforge_core_import epforge_core_exec SOURCES
   ort/partitioner.cc
   ort/provider.cc
   ort/replacements.cc
-  ort/report.cc)
+  ort/report.cc
+  ort/side_file.cc)
 
 # Copies in the tree have the same relative path on every machine, which compiler caches need.
 string(REGEX REPLACE "([][*?])" "[\\1]" pattern "${EPFORGE_ORT_INCLUDE}")

@@ -59,6 +59,9 @@ class Backend {
   // result. The constants are at hand, and the shapes are not.
   virtual void Rewrite(Graph& /*graph*/) const {}
   virtual std::unique_ptr<Weights> Load(const Graph& graph) = 0;
+  // A compiled model holds the graphs that `Load` was given, and a later session loads them again.
+  // That session must have the same text here. Without one, it must have the same options.
+  virtual std::optional<std::string> CompiledOptions() const { return {}; }
 
   bool Accepts(const Graph& graph, const Op& op) const {
     try {
@@ -86,6 +89,9 @@ struct DeviceInfo {
   std::string precision;
   // A sentence that names an option which is faster and less exact here. It may be empty.
   std::string speed_hint = {};
+  // Devices that have the same text here can use each other's compiled models. If it is empty,
+  // `chip` stands for it.
+  std::string architecture = {};
 };
 
 class Device {

@@ -6,6 +6,10 @@
 
 namespace epforge {
 
+// From compiled/archive.h.
+class ArchiveReader;
+class ArchiveWriter;
+
 // How a backend's kernels want their tensors to lie.
 struct MemoryRules {
   // Of every tensor that the executor places. It is a power of two.
@@ -122,6 +126,22 @@ class Kernels {
   virtual std::optional<Packing> PackingOf(const Graph&, const Op&) const { return {}; }
   // Returns the handle by which a kernel finds what was packed, in `Op::packed`.
   virtual int64_t Pack(const Graph&, const Op&, const Keep&) { Fail("nothing can be packed"); }
+
+  // As `Backend::CompiledOptions`.
+  virtual std::optional<std::string> CompiledOptions() const { return {}; }
+  // A compiled model holds an operation's constants as they are, and each session packs them. So a
+  // handle may be anything, such as an address or a vendor's object. To have the packed form held
+  // in their place, give the packing here, without reading any content. Its `form` is all that the
+  // operations which share a handle must have in common.
+  virtual std::optional<Packing> SavedPackingOf(const Graph&, const Op&) const { return {}; }
+  // The constants are still at hand.
+  virtual void Save(const Graph&, const Op&, int64_t /*handle*/, ArchiveWriter&) const {}
+  // In the place of `Pack`, and without the constants. Each size must follow from the operation.
+  virtual int64_t Restore(const Graph&, const Op&, ArchiveReader&, const Keep&) {
+    Fail("nothing can be restored");
+  }
+  // As `Check`, for an operation of a compiled model that `RewriteLoaded` has made quantised.
+  virtual void CheckQuantized(const Graph& graph, const Op& op) const { Check(graph, op); }
 
   // Runs the backend's own passes on a plan's graph.
   virtual void Rewrite(Graph& /*graph*/) const {}

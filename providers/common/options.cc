@@ -60,6 +60,12 @@ void Options::Ignore(const std::string& name) {
   if (given_.erase(name)) LogWarning(Text("The provider option ", name, " has no effect.").c_str());
 }
 
+std::string Options::Remaining() const {
+  std::vector<std::string> items;
+  for (const auto& [name, value] : given_) items.push_back(Text(name, "=", value));
+  return Listed(items);
+}
+
 void Options::Finish() const {
   if (given_.empty()) return;
   Fail("The provider option '", given_.begin()->first, "' is unknown. The options are ",

@@ -21,6 +21,8 @@ class Options {
   // Accepts an option with a warning that it has no effect.
   void Ignore(const std::string& name);
 
+  // Those that nothing has taken yet, as `name=value`.
+  std::string Remaining() const;
   // Fails for an option that nothing took.
   void Finish() const;
 

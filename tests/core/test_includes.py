@@ -17,9 +17,10 @@ MAY_INCLUDE = {
     "import": {*_OPS, "import"},
     CONTRACT: {*_OPS, CONTRACT},
     "passes": _PASSES,
-    "exec": {*_PASSES, "exec"},
+    "compiled": {*_OPS, "compiled"},
+    "exec": {*_PASSES, "compiled", "exec"},
     "device": {*_GRAPH, CONTRACT, "exec", "device"},
-    "ort": {*_PASSES, "import", "exec", "ort"},
+    "ort": {*_PASSES, "import", "compiled", "exec", "ort"},
 }
 GENERATED = {"epforge_kept.inc", "epforge_emits.inc"}
 

@@ -1,5 +1,6 @@
 #include "exec/executor.h"
 
+#include "exec/packed_forms.h"
 #include "exec/plan.h"
 #include "graph/verify.h"
 #include "ops/definition.h"
@@ -29,12 +30,14 @@ class LoadedPartition final : public VariableWeights {
                       std::move(variability));
   }
 
+  PackedInputs PackedFor(const Op& op) const {
+    const auto found = weights_.packed.find(op.output);
+    return found == weights_.packed.end() ? op.packed : found->second;
+  }
+
  private:
   void Finish(Graph& graph) const {
-    for (Op& op : graph.ops) {
-      const auto found = weights_.packed.find(op.output);
-      if (found != weights_.packed.end()) op.packed = found->second;
-    }
+    for (Op& op : graph.ops) op.packed = PackedFor(op);
     session_->kernels->Rewrite(graph);
     Verify(graph, Phase::kPlanned);
     VerifyOperations(graph, /*planned=*/true);
@@ -44,7 +47,7 @@ class LoadedPartition final : public VariableWeights {
   const LoadedWeights weights_;
 };
 
-class Executor final : public Backend {
+class Executor final : public Backend, public PackedForms {
  public:
   explicit Executor(std::shared_ptr<Session> session) : session_(std::move(session)) {}
 
@@ -56,6 +59,31 @@ class Executor final : public Backend {
 
   std::unique_ptr<Weights> Load(const Graph& graph) override {
     return std::make_unique<LoadedPartition>(session_, graph);
+  }
+
+  std::optional<std::string> CompiledOptions() const override {
+    return session_->kernels->CompiledOptions();
+  }
+
+  std::optional<Packing> SavedPackingOf(const Graph& graph, const Op& op) const override {
+    return session_->kernels->SavedPackingOf(graph, op);
+  }
+
+  PackedInputs PackedIn(const Weights& weights, const Op& op) const override {
+    return static_cast<const LoadedPartition&>(weights).PackedFor(op);
+  }
+
+  void Save(const Graph& graph, const Op& op, int64_t handle,
+            ArchiveWriter& archive) const override {
+    session_->kernels->Save(graph, op, handle, archive);
+  }
+
+  int64_t Restore(const Graph& graph, const Op& op, ArchiveReader& archive) override {
+    return session_->weights.Restore(graph, op, archive);
+  }
+
+  void CheckQuantized(const Graph& graph, const Op& op) const override {
+    session_->kernels->CheckQuantized(graph, op);
   }
 
  private:

@@ -65,6 +65,7 @@ Operation Launches::Isolated(const Launch& launch, const Shape& lengths) const {
   alone.values.reserve(op.inputs.size() + op.OutputCount());
   Op& copy = alone.ops.emplace_back(op);
   copy.node.clear();
+  copy.last_node.clear();
   copy.small = false;
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     const Value& value = graph_.values[op.inputs[i]];

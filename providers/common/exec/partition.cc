@@ -36,26 +36,34 @@ bool HasCache(const Graph& graph) {
 
 }  // namespace
 
-Partition::Partition(Graph graph, std::shared_ptr<Backend> backend,
-                     std::shared_ptr<PlanBytes> plan_bytes, WeightNumbering numbering,
-                     Observer observer)
-    : backend_(std::move(backend)),
-      observer_(std::move(observer)),
-      graph_(std::move(graph)),
-      plans_(std::move(plan_bytes)) {
-  Adapt(graph_, *backend_);
-  RemoveUnusedOps(graph_);
-  determines_shapes_ = PlaceOnHost(graph_, *backend_);
+Loaded Load(Graph graph, Backend& backend, WeightNumbering numbering,
+            const std::function<void(const Loaded&)>& inspect) {
+  Adapt(graph, backend);
+  RemoveUnusedOps(graph);
+  std::vector<bool> determines_shapes = PlaceOnHost(graph, backend);
   ConstantFolder folder(std::move(numbering));
   // The backend may want to keep a weight quantised.
-  folder.Fold(graph_, OpKind::kDequantize);
-  backend_->Rewrite(graph_);
-  folder.Fold(graph_);
-  Verify(graph_, Phase::kLoaded);
-  VerifyOperations(graph_, /*planned=*/false);
-  weights_ = backend_->Load(graph_);
+  folder.Fold(graph, OpKind::kDequantize);
+  backend.Rewrite(graph);
+  folder.Fold(graph);
+  Verify(graph, Phase::kLoaded);
+  VerifyOperations(graph, /*planned=*/false);
+  std::unique_ptr<Weights> weights = backend.Load(graph);
+  Loaded loaded{std::move(graph), std::move(determines_shapes), std::move(weights)};
+  if (inspect) inspect(loaded);
+  for (Value& value : loaded.graph.values) value.initializer = nullptr;
+  return loaded;
+}
+
+Partition::Partition(Loaded loaded, std::shared_ptr<Backend> backend,
+                     std::shared_ptr<PlanBytes> plan_bytes, Observer observer)
+    : backend_(std::move(backend)),
+      observer_(std::move(observer)),
+      graph_(std::move(loaded.graph)),
+      determines_shapes_(std::move(loaded.determines_shapes)),
+      weights_(std::move(loaded.weights)),
+      plans_(std::move(plan_bytes)) {
   if (HasCache(graph_)) variable_weights_ = dynamic_cast<VariableWeights*>(weights_.get());
-  for (Value& value : graph_.values) value.initializer = nullptr;
 }
 
 FoundPlan Partition::PlanFor(std::vector<Value> inputs, const ContentReader& read) {

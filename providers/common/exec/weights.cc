@@ -58,6 +58,7 @@ LoadedWeights SessionWeights::Load(const Graph& partition) {
 }
 
 PackedInputs SessionWeights::Pack(const Graph& graph, const Op& op) {
+  if (op.packed.count > 0) return op.packed;  // It was restored.
   const std::optional<Packing> packing = kernels_.PackingOf(graph, op);
   if (!packing) return {};
   const int weight = graph.values[op.inputs[1]].weight;
@@ -65,14 +66,22 @@ PackedInputs SessionWeights::Pack(const Graph& graph, const Op& op) {
   if (const auto held = packed_.find(key); held != packed_.end()) {
     return {packing->count, held->second};
   }
-  const int64_t handle = kernels_.Pack(graph, op, [&](const void* content, size_t bytes) -> void* {
+  const int64_t handle = kernels_.Pack(graph, op, Keeper());
+  if (weight != kNoWeight) packed_[key] = handle;
+  return {packing->count, handle};
+}
+
+int64_t SessionWeights::Restore(const Graph& graph, const Op& op, ArchiveReader& archive) {
+  return kernels_.Restore(graph, op, archive, Keeper());
+}
+
+Kernels::Keep SessionWeights::Keeper() {
+  return [this](const void* content, size_t bytes) -> void* {
     const auto binding = storage_.Bind();
     char* copy = blocks_.emplace_back(storage_.Take(kernels_.Rules().Footprint(bytes))).get();
     storage_.Copy(storage_.At(copy), {const_cast<void*>(content)}, bytes);
     return copy;
-  });
-  if (weight != kNoWeight) packed_[key] = handle;
-  return {packing->count, handle};
+  };
 }
 
 }  // namespace epforge

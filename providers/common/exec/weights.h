@@ -26,9 +26,12 @@ class SessionWeights {
 
   // No run of the session comes before the last call.
   LoadedWeights Load(const Graph& partition);
+  // Gives the handle of a packed form that a compiled model holds.
+  int64_t Restore(const Graph& graph, const Op& op, ArchiveReader& archive);
 
  private:
   PackedInputs Pack(const Graph& graph, const Op& op);
+  Kernels::Keep Keeper();
 
   Storage& storage_;
   Kernels& kernels_;

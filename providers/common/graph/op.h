@@ -70,6 +70,8 @@ struct Op {
   PackedInputs packed;
   // The ONNX node that it came from, as messages name it.
   std::string node;
+  // If it has absorbed nodes that follow that one, the last of them.
+  std::string last_node;
   // Whether its tensors are so small that it may be part of shape arithmetic.
   bool small = false;
   // Whether it is evaluated while planning, and so never reaches the backend.
@@ -91,6 +93,9 @@ struct Op {
   ValueId Parameter(size_t index) const {
     return index < parameters.size() ? parameters[index] : kNoValue;
   }
+
+  // The node whose result it gives.
+  const std::string& LastNode() const { return last_node.empty() ? node : last_node; }
 
   // The inputs without the epilogue's.
   size_t OperandCount() const { return inputs.size() - epilogue.residual; }

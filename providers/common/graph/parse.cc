@@ -7,6 +7,7 @@
 
 #include "graph/error.h"
 #include "graph/fields.h"
+#include "graph/names.h"
 #include "graph/text.h"
 
 namespace epforge {
@@ -127,15 +128,6 @@ void ReadFields(Line& line, const Record& record) {
   }
 }
 
-template <size_t... kEach>
-Attributes AttributesNamed(std::string_view name, std::index_sequence<kEach...>) {
-  Attributes all[] = {Attributes(std::in_place_index<kEach>)...};
-  for (Attributes& attributes : all) {
-    if (RecordOf(attributes).name == name) return attributes;
-  }
-  Fail("the attributes ", name, " are unknown");
-}
-
 Quantization ReadQuantization(Line& line) {
   Quantization quantization;
   const Record record = RecordOf(quantization);
@@ -165,8 +157,9 @@ void ReadDetails(Line& line, Op& op) {
     } else if (word == RecordOf(op.packed).name) {
       ReadFields(line, RecordOf(op.packed));
     } else {
-      op.attributes =
-          AttributesNamed(word, std::make_index_sequence<std::variant_size_v<Attributes>>());
+      std::optional<Attributes> attributes = AttributesNamed(word);
+      if (!attributes) Fail("the attributes ", word, " are unknown");
+      op.attributes = std::move(*attributes);
       ReadFields(line, RecordOf(op.attributes));
     }
   }
@@ -179,12 +172,6 @@ DataType TypeNamed(std::string_view name) {
     if (name == info.name) return info.type;
   }
   Fail("the type ", name, " is unknown");
-}
-
-OpKind KindNamed(std::string_view name) {
-  const auto found = std::find(std::begin(kKindNames), std::end(kKindNames), name);
-  if (found == std::end(kKindNames)) Fail("the kind ", name, " is unknown");
-  return static_cast<OpKind>(found - std::begin(kKindNames));
 }
 
 class Parser {
@@ -272,7 +259,10 @@ class Parser {
     op.output = Declare(line);
     while (line.Take(',')) op.further_outputs.push_back(Declare(line));
     line.Expect('=');
-    op.kind = KindNamed(line.Word());
+    const std::string_view name = line.Word();
+    const std::optional<OpKind> kind = KindNamed(name);
+    if (!kind) Fail("the kind ", name, " is unknown");
+    op.kind = *kind;
     line.Expect('(');
     op.inputs = ReadUses(line);
     if (line.Take(';')) op.parameters = ReadUses(line);

@@ -33,13 +33,36 @@ void Dump(const Graph& graph) {
 
 }  // namespace
 
-FusedNode::FusedNode(Model model, const OrtNode* node, std::shared_ptr<Device> device,
+FittedPartition LoadNodes(Model model, const OrtNode* node, Device& device, Backend& backend,
+                          WeightNumbering numbering, const Inspector& inspect) {
+  FittedPartition fitted{Text("In the partition that ends with ", model.nodes.back().Label()), {}, {}};
+  Graph& graph = model.graph;
+  for (const auto* input : InputsOf(node)) {
+    fitted.slots.push_back(graph.inputs.size());
+    graph.inputs.push_back(model.IdOf(input));
+  }
+  // A constant that ORT passes in needs no copy, unless it is the model's in place of the caller's.
+  for (ValueId id : graph.inputs) {
+    if (!device.Memory() || !model.replaced.count(id)) graph.values[id].initializer = nullptr;
+  }
+  for (const Node& each : model.nodes) Naming(each.Label(), [&] { ImportNode(each, graph); });
+  fitted.loaded = Naming(fitted.label, [&] {
+    return Load(std::move(graph), backend, std::move(numbering),
+                [&](const Loaded& loaded) { inspect(fitted.label, loaded); });
+  });
+  return fitted;
+}
+
+FusedNode::FusedNode(FittedPartition partition, std::shared_ptr<Device> device,
                      std::shared_ptr<Backend> backend, std::shared_ptr<PlanBytes> plan_bytes,
-                     WeightNumbering numbering, bool dumps_plans)
+                     bool dumps_plans)
     : OrtNodeComputeInfo{},
       device_(std::move(device)),
       device_id_(device_->Info().id),
-      label_(Text("In the partition that ends with ", model.nodes.back().Label())) {
+      label_(std::move(partition.label)),
+      slots_(std::move(partition.slots)),
+      partition_(std::move(partition.loaded), std::move(backend), std::move(plan_bytes),
+                 dumps_plans ? Dump : Partition::Observer()) {
   ort_version_supported = kOrtVersion;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
@@ -50,27 +73,17 @@ FusedNode::FusedNode(Model model, const OrtNode* node, std::shared_ptr<Device> d
     FusedNode& fused = *static_cast<FusedNode*>(self);
     return Guard([&] { Naming(fused.label_, [&] { fused.Run(context); }); });
   };
-
-  Graph& graph = model.graph;
-  for (const auto* input : InputsOf(node)) graph.inputs.push_back(model.IdOf(input));
-  // A constant that ORT passes in needs no copy, unless it is the model's in place of the caller's.
-  for (ValueId id : graph.inputs) {
-    if (!device_->Memory() || !model.replaced.count(id)) graph.values[id].initializer = nullptr;
-  }
-  for (const Node& each : model.nodes) Naming(each.Label(), [&] { ImportNode(each, graph); });
-  partition_ = Naming(label_, [&] {
-    return std::make_unique<Partition>(std::move(graph), std::move(backend), std::move(plan_bytes),
-                                       std::move(numbering),
-                                       dumps_plans ? Dump : Partition::Observer());
-  });
 }
 
 void FusedNode::Run(OrtKernelContext* context) {
-  const Graph& graph = partition_->graph();
+  const Graph& graph = partition_.graph();
+  const auto input_at = [&](size_t i) {
+    return Get<const OrtValue*>(Ort().KernelContext_GetInput, context, slots_[i]);
+  };
   std::vector<Value> values(graph.inputs.size());
   std::vector<Buffer> inputs;
   for (size_t i = 0; i < values.size(); ++i) {
-    const auto* input = Get<const OrtValue*>(Ort().KernelContext_GetInput, context, i);
+    const OrtValue* input = input_at(i);
     const TensorView view = ViewOf(input);
     if (const DataType declared = graph.TypeOf(graph.inputs[i]); view.type != declared) {
       Fail("an input has another type than the model's ", Name(declared));
@@ -79,7 +92,7 @@ void FusedNode::Run(OrtKernelContext* context) {
     values[i].shape = view.shape;
   }
   const auto read = [&](size_t i) {
-    const TensorView view = ViewOf(Get<const OrtValue*>(Ort().KernelContext_GetInput, context, i));
+    const TensorView view = ViewOf(input_at(i));
     HostTensor content(view.type, view.shape, inputs[i].on_device ? nullptr : view.data);
     if (inputs[i].on_device) {
       device_->Memory()->Copy({content.data(), false}, inputs[i], content.bytes().size());
@@ -87,7 +100,7 @@ void FusedNode::Run(OrtKernelContext* context) {
     return std::make_shared<const HostTensor>(std::move(content));
   };
 
-  const auto [plan, variation] = partition_->PlanFor(std::move(values), read);
+  const auto [plan, variation] = partition_.PlanFor(std::move(values), read);
   std::vector<Buffer> outputs;
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     const Shape shape = plan->OutputShape(i, variation);

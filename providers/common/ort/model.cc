@@ -1,5 +1,7 @@
 #include "ort/model.h"
 
+#include "ort/context_node.h"
+
 namespace epforge {
 namespace {
 
@@ -16,21 +18,6 @@ std::map<std::string, int> OpsetsOf(const OrtGraph* graph) {
   std::map<std::string, int> opsets;
   for (size_t i = 0; i < count; ++i) opsets.emplace(DomainNamed(domains[i]), versions[i]);
   return opsets;
-}
-
-// The type stays undefined for a sequence, a map, or a value that ORT knows nothing about.
-Value ReadType(ValueInfo info) {
-  Value value;
-  const OrtTypeInfo* type = nullptr;
-  Ort().ReleaseStatus(Ort().GetValueInfoTypeInfo(info, &type));
-  if (!type || Get<ONNXType>(Ort().GetOnnxTypeFromTypeInfo, type) != ONNX_TYPE_TENSOR) return value;
-  const auto* tensor = Get<const OrtTensorTypeAndShapeInfo*>(Ort().CastTypeInfoToTensorInfo, type);
-  value.type =
-      static_cast<DataType>(Get<ONNXTensorElementDataType>(Ort().GetTensorElementType, tensor));
-  if (Ort().TensorTypeAndShape_HasShape(tensor)) {
-    value.shape = GetList<int64_t>(Ort().GetDimensionsCount, Ort().GetDimensions, tensor);
-  }
-  return value;
 }
 
 template <class T>
@@ -149,12 +136,27 @@ Node Model::ReadNode(const OrtNode* handle, const std::map<std::string, int>& op
   }
   node.implicit_inputs = IdsOf(
       GetList<ValueInfo>(Ort().Node_GetNumImplicitInputs, Ort().Node_GetImplicitInputs, handle));
+  if (IsContextNode(handle)) return node;  // One of its attributes may have all the weights.
   for (const auto* attribute :
        GetList<const OrtOpAttr*>(Ort().Node_GetNumAttributes, Ort().Node_GetAttributes, handle)) {
     node.attributes.emplace(Get<const char*>(Ort().OpAttr_GetName, attribute),
                             ReadAttribute(attribute));
   }
   return node;
+}
+
+Value ReadType(ValueInfo info) {
+  Value value;
+  const OrtTypeInfo* type = nullptr;
+  Ort().ReleaseStatus(Ort().GetValueInfoTypeInfo(info, &type));
+  if (!type || Get<ONNXType>(Ort().GetOnnxTypeFromTypeInfo, type) != ONNX_TYPE_TENSOR) return value;
+  const auto* tensor = Get<const OrtTensorTypeAndShapeInfo*>(Ort().CastTypeInfoToTensorInfo, type);
+  value.type =
+      static_cast<DataType>(Get<ONNXTensorElementDataType>(Ort().GetTensorElementType, tensor));
+  if (Ort().TensorTypeAndShape_HasShape(tensor)) {
+    value.shape = GetList<int64_t>(Ort().GetDimensionsCount, Ort().GetDimensions, tensor);
+  }
+  return value;
 }
 
 std::vector<const OrtNode*> NodesOf(const OrtGraph* graph) {

@@ -38,6 +38,9 @@ class Model {
   std::unordered_map<ValueId, std::string> obstacles_;
 };
 
+// The type stays undefined for a sequence, a map, or a value that ORT knows nothing about.
+Value ReadType(const OrtValueInfo* info);
+
 std::vector<const OrtNode*> NodesOf(const OrtGraph* graph);
 std::vector<const OrtValueInfo*> InputsOf(const OrtNode* node);
 std::vector<const OrtValueInfo*> OutputsOf(const OrtNode* node);

@@ -2,6 +2,8 @@
 
 #include <cctype>
 
+#include "ort/compilation.h"
+#include "ort/compiled_model.h"
 #include "ort/exclusions.h"
 #include "ort/fused_node.h"
 #include "ort/identity.h"
@@ -38,6 +40,8 @@ class Provider : public OrtEp {
       : OrtEp{},
         device_(std::move(device)),
         session_options_(CopyOf(session_options)),
+        context_(session_options),
+        compatibility_(CompatibilityInfo(*device_)),
         exclusions_(options) {
     const uint64_t actual = device_->Info().id;
     const uint64_t given = options.TakeNumber("device_id").value_or(actual);
@@ -50,8 +54,10 @@ class Provider : public OrtEp {
     dumps_plans_ = options.TakeFlag("dump_graphs");
     assigns_only_ = options.TakeFlag("assign_only");
     std::optional<std::string> report_path = options.TakeText("report_file");
+    const std::string own_options = options.Remaining();
     backend_ = device_->CreateBackend(options);
     options.Finish();
+    target_ = TargetOf(*device_, *backend_, own_options);
     report_.emplace(std::move(report_path));
 
     ort_version_supported = kOrtVersion;
@@ -60,9 +66,15 @@ class Provider : public OrtEp {
       return Guard([&] { static_cast<Provider*>(self)->Claim(graph, info); });
     };
     Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
-                 OrtNodeComputeInfo** partitions, OrtNode**) noexcept {
-      return Guard(
-          [&] { static_cast<Provider*>(self)->Load(graphs, fused_nodes, count, partitions); });
+                 OrtNodeComputeInfo** partitions, OrtNode** context_nodes) noexcept {
+      return Guard([&] {
+        static_cast<Provider*>(self)->Load({graphs, graphs + count}, fused_nodes, partitions,
+                                           context_nodes);
+      });
+    };
+    GetCompiledModelCompatibilityInfo = [](OrtEp* self, const OrtGraph*) noexcept {
+      const Provider& provider = *static_cast<Provider*>(self);
+      return provider.has_compiled_ ? provider.compatibility_.c_str() : "";
     };
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** partitions, size_t count) noexcept {
       for (size_t i = 0; i < count; ++i) delete static_cast<FusedNode*>(partitions[i]);
@@ -71,21 +83,27 @@ class Provider : public OrtEp {
 
  private:
   void Claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
+    const bool is_subgraph = Get<const OrtNode*>(Ort().Graph_GetParentNode, graph);
+    // ORT saves only the main graph's partitions, and only those of its last call of Compile. What
+    // is left here stays as it is in the compiled model, and is claimed when that is opened.
+    if (Compiles() && (is_subgraph || has_compiled_)) return;
+
     ModelConstants constants({graph}, session_options_.get(), SharesMemory());
-    const Model model(graph, OutputsOf(graph), constants);
+    Model model(graph, OutputsOf(graph), constants);
+    ClaimCompiled(model, support);
     const std::string key = KeyOf(graph);
     std::vector<std::optional<Refusal>> excluded = exclusions_.Find(key, model.nodes);
     for (size_t i = 0; i < excluded.size(); ++i) {
       if (!excluded[i]) excluded[i] = model.ObstacleTo(model.nodes[i]);
     }
     // Subgraphs are offered before the graph that holds them.
-    if (Get<const OrtNode*>(Ort().Graph_GetParentNode, graph)) {
+    if (is_subgraph) {
       weight_numbers_.ExpectSubgraphs();
     } else {
       exclusions_.WarnOfUnknownNodes();
     }
     Partitioning partitioning =
-        PartitionNodes(model.nodes, model.graph, *backend_, excluded, SharesMemory());
+        PartitionNodes(model.nodes, model.graph, *backend_, excluded, BorrowsTables());
     for (const std::vector<size_t>& group : partitioning.groups) {
       if (const std::optional<Refusal> refusal = exclusions_.OfPartition(group.size())) {
         for (size_t index : group) {
@@ -104,12 +122,29 @@ class Provider : public OrtEp {
   }
 
   bool SharesMemory() const { return device_->Memory() == nullptr; }
+  bool Compiles() const { return context_.compiles && !assigns_only_; }
+  // A compiled model holds its tables with the other weights, under the same checksum.
+  bool BorrowsTables() const { return SharesMemory() && !Compiles(); }
+
+  // Each of our EPContext nodes is a partition by itself.
+  void ClaimCompiled(Model& model, OrtEpGraphSupportInfo* support) {
+    for (size_t i = 0; i < model.nodes.size(); ++i) {
+      if (model.nodes[i].taken || !IsOurContextNode(model.handles[i])) continue;
+      model.nodes[i].taken = true;
+      if (assigns_only_) {
+        Assign(model, {i}, support);
+        continue;
+      }
+      const OrtNodeFusionOptions fusion{kOrtVersion, /*drop_constant_initializers=*/false};
+      Check(OrtPlugins().EpGraphSupportInfo_AddNodesToFuse(support, &model.handles[i], 1, &fusion));
+    }
+  }
 
   void Fuse(const Model& model, const std::vector<size_t>& group,
             OrtEpGraphSupportInfo* support) const {
     // A backend takes its own copy of the weights, and ORT then drops them, all or none. A table
     // in host memory needs no copy, and so is looked up in a partition for which ORT keeps it.
-    const bool borrows = SharesMemory() && IsTableLookup(model.nodes[group[0]], model.graph);
+    const bool borrows = BorrowsTables() && IsTableLookup(model.nodes[group[0]], model.graph);
     const OrtNodeFusionOptions fusion{
         kOrtVersion, /*drop_constant_initializers=*/!model.needs_constants_as_inputs && !borrows};
     std::vector<const OrtNode*> handles;
@@ -129,33 +164,64 @@ class Provider : public OrtEp {
     report_->AddPartition(nodes);
   }
 
-  void Load(const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
-            OrtNodeComputeInfo** results) {
-    ModelConstants constants({graphs, graphs + count}, session_options_.get(), SharesMemory(),
-                             &weight_numbers_);
+  CompiledModel OpenCompiled(const std::vector<const OrtGraph*>& graphs,
+                             const WeightNumbering& numbering) const {
+    std::vector<const OrtNode*> nodes;
+    for (const OrtGraph* graph : graphs) {
+      if (const OrtNode* node = NodesOf(graph)[0]; IsContextNode(node)) nodes.push_back(node);
+    }
+    if (Compiles() && !nodes.empty()) {
+      Fail("The model is compiled already. Open it without ep.context_enable, or compile the ",
+           "original model.");
+    }
+    const Path path = PathOf(graphs[0]);
+    return {nodes, path.empty() ? context_.path : path, *backend_, target_, numbering};
+  }
+
+  void Load(const std::vector<const OrtGraph*>& graphs, const OrtNode** fused_nodes,
+            OrtNodeComputeInfo** results, OrtNode** context_nodes) {
+    ModelConstants constants(graphs, session_options_.get(), SharesMemory(), &weight_numbers_);
     const auto numbering = [&](const std::string& recipe) {
       return weight_numbers_.OfDerived(recipe);
     };
+    CompiledModel compiled = OpenCompiled(graphs, numbering);
+    std::optional<Compilation> compilation;
+    if (Compiles()) compilation.emplace(context_, PathOf(graphs[0]), *backend_, target_);
+
     std::vector<std::unique_ptr<FusedNode>> partitions;
-    for (size_t i = 0; i < count; ++i) {
+    for (size_t i = 0; i < graphs.size(); ++i) {
       Model model(graphs[i], OutputsOf(fused_nodes[i]), constants);
       std::vector<const Node*> nodes;
       for (const Node& node : model.nodes) nodes.push_back(&node);
       report_->AddPartition(nodes);
-      partitions.push_back(std::make_unique<FusedNode>(std::move(model), fused_nodes[i], device_,
-                                                       backend_, plan_bytes_, numbering,
-                                                       dumps_plans_));
+      const auto save = [&](const std::string& label, const Loaded& loaded) {
+        if (compilation) compilation->Save(fused_nodes[i], label, loaded);
+      };
+      FittedPartition partition =
+          IsContextNode(model.handles[0])
+              ? compiled.Take(model.handles[0], fused_nodes[i])
+              : LoadNodes(std::move(model), fused_nodes[i], *device_, *backend_, numbering, save);
+      partitions.push_back(std::make_unique<FusedNode>(std::move(partition), device_, backend_,
+                                                       plan_bytes_, dumps_plans_));
     }
     report_->Write();
-    for (size_t i = 0; i < count; ++i) results[i] = partitions[i].release();
+    if (compilation) {
+      for (Owned<OrtNode>& node : compilation->Finish()) *context_nodes++ = node.release();
+      has_compiled_ = true;
+    }
+    for (std::unique_ptr<FusedNode>& partition : partitions) *results++ = partition.release();
   }
 
   const std::shared_ptr<Device> device_;
   const Owned<OrtSessionOptions> session_options_;
+  const ContextSettings context_;
+  const std::string compatibility_;
   Exclusions exclusions_;
   WeightNumbers weight_numbers_;
   const std::shared_ptr<PlanBytes> plan_bytes_ = std::make_shared<PlanBytes>(0);
   std::shared_ptr<Backend> backend_;
+  Target target_;
+  bool has_compiled_ = false;
   bool assigns_only_ = false;
   bool dumps_plans_ = false;
   std::optional<Report> report_;

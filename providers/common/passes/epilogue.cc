@@ -11,6 +11,7 @@ bool HasEpilogue(const Op& op) { return op.epilogue.residual || op.epilogue.Clam
 std::optional<Op> Join(const Graph& graph, Op first, const Op& last, size_t side) {
   if (graph.ShapeOf(first.output) != graph.ShapeOf(last.output)) return {};
   first.output = last.output;
+  first.last_node = last.LastNode();
   if (last.kind != OpKind::kAdd) {
     const std::optional<Epilogue> epilogue = Clamped(first.epilogue, last);
     if (!epilogue) return {};

@@ -176,6 +176,7 @@ void Fold(Graph& graph, const FusionTest& accepts) {
     std::optional<Op> fused = op.on_host ? std::nullopt : matcher.Find(op);
     if (!fused) continue;
     fused->output = op.output;
+    fused->last_node = op.LastNode();
     if (accepts(graph, *fused)) op = std::move(*fused);
   }
   RemoveUnusedOps(graph);

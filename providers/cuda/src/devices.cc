@@ -1,5 +1,6 @@
 // The provider's side of backend.h.
 
+#include "compiled/archive.h"
 #include "device/device_backend.h"
 #include "device/process.h"
 #include "ops/block_weights.h"
@@ -37,6 +38,30 @@ class CudaKernels final : public Kernels {
     return PackFilters(graph, op, keep);
   }
 
+  // No option changes a loaded graph or a packed weight.
+  std::optional<std::string> CompiledOptions() const override { return ""; }
+
+  std::optional<Packing> SavedPackingOf(const Graph& graph, const Op& op) const override {
+    if (op.kind == OpKind::kBlockMatMul) return SavedPackingOfBlocks(graph, op);
+    return SavedPackingOfFilters(graph, op);
+  }
+
+  // Each form is one block, whose address is its handle. The host packs it once more.
+  void Save(const Graph& graph, const Op& op, int64_t, ArchiveWriter& archive) const override {
+    const Keep write = [&](const void* content, size_t bytes) -> void* {
+      archive.Put("PACK", content, bytes);
+      return nullptr;
+    };
+    op.kind == OpKind::kBlockMatMul ? PackBlocks(graph, op, write) : PackFilters(graph, op, write);
+  }
+
+  int64_t Restore(const Graph& graph, const Op& op, ArchiveReader& archive,
+                  const Keep& keep) override {
+    const size_t bytes =
+        op.kind == OpKind::kBlockMatMul ? BytesOfBlocks(graph, op) : graph.BytesOf(op.inputs[1]);
+    return reinterpret_cast<intptr_t>(keep(archive.TakeList<char>("PACK", bytes).data(), bytes));
+  }
+
   void Rewrite(Graph& graph) const override {
     FuseEpilogues(graph, [](const Graph&, const Op& op) { return Is(op, kHasWeights); });
     ToChannelsLast(graph);
@@ -54,7 +79,7 @@ class CudaKernels final : public Kernels {
 class CudaDevice final : public Device {
  public:
   CudaDevice(int id, CUdevice device, const char* name)
-      : info_{id, name, "fp32"},
+      : info_{id, name, "fp32", "", "any GPU"},
         gpu_(std::make_shared<Gpu>(device)),
         pool_(std::make_shared<Pool>(gpu_)) {}
 

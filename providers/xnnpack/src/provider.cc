@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "architecture.h"
 #include "kernels/registry.h"
 #include "session.h"
 #include "x86/microkernels.h"
@@ -18,7 +19,7 @@ class Processor final : public Device {
  public:
   DeviceInfo Info() const override {
     const cpuinfo_package* package = cpuinfo_get_package(0);
-    return {0, package && package->name[0] ? package->name : "CPU", "fp32"};
+    return {0, package && package->name[0] ? package->name : "CPU", "fp32", "", Architecture()};
   }
 
   DeviceMemory* Memory() override { return nullptr; }

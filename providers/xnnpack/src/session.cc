@@ -3,6 +3,7 @@
 #include "session.h"
 
 #include "exec/executor.h"
+#include "graph/text.h"
 #include "kernels/registry.h"
 #include "layers/blocks.h"
 #include "ops/blocks.h"
@@ -56,6 +57,38 @@ class XnnpackKernels final : public Kernels {
                           ? CreateBlockLayer(graph, op, slabs_)
                           : CreateLayer(graph, op, graph.ContentOf(op.inputs[1]), bias, winograd_));
     return layers_.size() - 1;
+  }
+
+  std::optional<std::string> CompiledOptions() const override {
+    return Text("winograd=", winograd_);
+  }
+
+  std::optional<Packing> SavedPackingOf(const Graph& graph, const Op& op) const override {
+    const int64_t constants = op.inputs.size() - 1;
+    if (op.packed.count > 0 && op.packed.count != constants) return {};
+    if (op.kind == OpKind::kBlockMatMul) return Packing{constants, Print(op.attributes)};
+    if (!HasFormOfLayer(graph, op)) return {};
+    return Packing{constants, FormOfLayer(graph, op)};
+  }
+
+  void Save(const Graph&, const Op&, int64_t handle, ArchiveWriter& archive) const override {
+    layers_[handle]->Save(archive);
+  }
+
+  int64_t Restore(const Graph& graph, const Op& op, ArchiveReader& archive, const Keep&) override {
+    layers_.push_back(op.kind == OpKind::kBlockMatMul
+                          ? RestoreBlockLayer(graph, op, slabs_, archive)
+                          : RestoreLayer(graph, op, archive));
+    return layers_.size() - 1;
+  }
+
+  void CheckQuantized(const Graph& graph, const Op& op) const override {
+    KernelRegistration::Of(op.kind);
+    const auto* window = std::get_if<Window>(&op.attributes);
+    const bool is_planar = !window || window->kernel.size() == 1 || window->kernel.size() == 2;
+    if (!is_planar || (op.packed.count == 0 && !CanFold(graph, op, /*winograd=*/false))) {
+      Refuse(Cause::kType, "it is not supported on quantised values");
+    }
   }
 
   void Rewrite(Graph& graph) const override {

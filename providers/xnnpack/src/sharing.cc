@@ -75,21 +75,26 @@ void AddBiasesApart(Graph& graph) {
 }
 
 // The image's size is left out, as it only decides which form is the fastest.
-std::string PackedFormOf(const Graph& graph, const Op& op) {
+std::string FormOfLayer(const Graph& graph, const Op& op) {
   std::string key = Text(Name(op.kind), " ", Name(graph.TypeOf(op.inputs[0])), " ",
                          Name(graph.TypeOf(op.output)));
   if (std::holds_alternative<Window>(op.attributes)) key += FormOfWindow(op);
   const auto* form = std::get_if<GemmForm>(&op.attributes);
   if (form) key += form->transpose_b ? " transposed" : " straight";
-  if (op.inputs.size() > 2) {
-    AppendBits(key, static_cast<const char*>(graph.ContentOf(op.inputs[2])),
-               graph.BytesOf(op.inputs[2]));
-    if (form) AppendBits(key, &form->beta, 1);
-  }
+  if (form && op.inputs.size() > 2) AppendBits(key, &form->beta, 1);
   if (op.quantized) {
     for (const auto& input : op.quantized->inputs) AppendQuantization(key, input);
     AppendQuantization(key, op.quantized->output);
     key += op.quantized->dynamic ? " dynamic" : " static";
+  }
+  return key;
+}
+
+std::string PackedFormOf(const Graph& graph, const Op& op) {
+  std::string key = FormOfLayer(graph, op);
+  if (op.inputs.size() > 2) {
+    AppendBits(key, static_cast<const char*>(graph.ContentOf(op.inputs[2])),
+               graph.BytesOf(op.inputs[2]));
   }
   return key;
 }

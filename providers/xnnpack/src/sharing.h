@@ -11,5 +11,7 @@ void AddBiasesApart(Graph& graph);
 
 // `Packing::form` for a layer.
 std::string PackedFormOf(const Graph& graph, const Op& layer);
+// The same without the bias's content.
+std::string FormOfLayer(const Graph& graph, const Op& op);
 
 }  // namespace epforge::xnnpack

@@ -1,4 +1,5 @@
 epforge_add_provider(xnnpack SOURCES
+  src/architecture.cc
   src/bytes.cc
   src/loops.cc
   src/private_pool.cc

@@ -133,11 +133,21 @@ Runtime Subgraph::Compile(Threads& threads) && {
   return runtime;
 }
 
-Packed Subgraph::Pack() && {
+Packed Subgraph::Pack() {
   xnn_runtime_t handle = nullptr;
   EPFORGE_XNN(xnn_create_runtime_v3, get(), cache_.get(), nullptr, 0, &handle);
   xnn_delete_runtime(handle);
   return cache_->TakeLast();
+}
+
+PackedForm Subgraph::Measure() {
+  PackedForm form;
+  cache_->OnlyMeasure(form);
+  // It fails when it is denied the room, which is before it reads any weight.
+  xnn_runtime_t handle = nullptr;
+  xnn_create_runtime_v3(get(), cache_.get(), nullptr, 0, &handle);
+  xnn_delete_runtime(handle);
+  return form;
 }
 
 }  // namespace epforge::xnnpack

@@ -44,6 +44,12 @@ struct Packed {
   bool needs_original = false;
 };
 
+// How XNNPACK would pack a layer's weights. It has no bytes if XNNPACK needs the originals.
+struct PackedForm {
+  size_t bytes = 0;
+  uint32_t seed = 0;
+};
+
 class WeightsCache;
 
 class Runtime {
@@ -93,7 +99,9 @@ class Subgraph {
 
   Runtime Compile(Threads& threads) &&;
   // Packs the weights of the only node.
-  Packed Pack() &&;
+  Packed Pack();
+  // The same without reading them.
+  PackedForm Measure();
 
  private:
   Tensor Define(const Shape& shape, Element element, const void* data, ValueId id, uint32_t flags);

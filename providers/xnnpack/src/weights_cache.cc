@@ -31,6 +31,7 @@ size_t WeightsCache::Find(const xnn_weights_cache_look_up_key& key) const {
 
 size_t WeightsCache::LookUp(const xnn_weights_cache_look_up_key& key) {
   asked_for_ = key.kernel;
+  if (measured_) measured_->seed = key.seed;
   const size_t offset = Find(key);
   const auto found = reused_.find(key.kernel);
   lacks_original_ |=
@@ -40,7 +41,8 @@ size_t WeightsCache::LookUp(const xnn_weights_cache_look_up_key& key) {
 
 // XNNPACK is C, and takes null for a failure.
 void* WeightsCache::Reserve(size_t bytes) try {
-  if (lacks_original_) return nullptr;
+  if (measured_ && asked_for_) measured_->bytes = bytes;
+  if (measured_ || lacks_original_) return nullptr;
   reserved_ = Bytes(bytes);
   own_.emplace_back();
   return reserved_.data();

@@ -14,6 +14,8 @@ class WeightsCache : public xnn_weights_cache_provider {
   WeightsCache(const WeightsCache&) = delete;
 
   void Reuse(const void* kernel, const Packed& packed) { reused_[kernel] = &packed; }
+  // From now on it gives no room, and notes in `form` what XNNPACK asks for.
+  void OnlyMeasure(PackedForm& form) { measured_ = &form; }
   Packed TakeLast() { return std::move(own_.back()); }
 
  private:
@@ -27,6 +29,7 @@ class WeightsCache : public xnn_weights_cache_provider {
   Bytes reserved_;
   // The weights that XNNPACK last asked for before it set out to pack.
   const void* asked_for_ = nullptr;
+  PackedForm* measured_ = nullptr;
   bool lacks_original_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "graph/half.h"
+#include "graph/text.h"
 #include "ops/blocks.h"
 
 namespace epforge::cuda {
@@ -27,6 +28,13 @@ struct Offsets {
 Packing PackingOfBlocks(const Graph& graph, const Op& op) {
   return {static_cast<int64_t>(op.inputs.size()) - 1, FormOfBlocks(graph, op)};
 }
+
+Packing SavedPackingOfBlocks(const Graph& graph, const Op& op) {
+  return {static_cast<int64_t>(op.inputs.size()) - 1,
+          Text(Name(graph.TypeOf(op.output)), Print(op.attributes))};
+}
+
+size_t BytesOfBlocks(const Graph& graph, const Op& op) { return Offsets(graph, op).end; }
 
 int64_t PackBlocks(const Graph& graph, const Op& op, const Kernels::Keep& keep) {
   const BlockReader reader(graph, op);

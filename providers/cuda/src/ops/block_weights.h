@@ -7,8 +7,10 @@
 
 namespace epforge::cuda {
 
-// These two are for `Kernels`.
+// These four are for `Kernels`.
 Packing PackingOfBlocks(const Graph& graph, const Op& op);
+Packing SavedPackingOfBlocks(const Graph& graph, const Op& op);
+size_t BytesOfBlocks(const Graph& graph, const Op& op);
 int64_t PackBlocks(const Graph& graph, const Op& op, const Kernels::Keep& keep);
 
 // Where a kernel finds them. The addresses last as long as the session.

@@ -18,9 +18,14 @@ View ChannelsLastView(const Shape& filters) {
 }
 
 std::optional<Packing> PackingOfFilters(const Graph& graph, const Op& op) {
+  if (op.inputs.size() < 2 || !graph.ContentOf(op.inputs[1])) return {};
+  return SavedPackingOfFilters(graph, op);
+}
+
+std::optional<Packing> SavedPackingOfFilters(const Graph& graph, const Op& op) {
   if (op.kind != OpKind::kConv && op.kind != OpKind::kConvTranspose) return {};
   const ValueId filters = op.inputs[1];
-  if (!graph.ContentOf(filters) || graph.CountOf(filters) == 0 || graph.RankOf(filters) < 3u ||
+  if (graph.CountOf(filters) == 0 || graph.RankOf(filters) < 3u ||
       IsChannelsLastAlready(graph.ShapeOf(filters))) {
     return {};
   }

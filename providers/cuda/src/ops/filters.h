@@ -9,8 +9,9 @@ namespace epforge::cuda {
 bool IsChannelsLastAlready(const Shape& filters);
 View ChannelsLastView(const Shape& filters);
 
-// Constant filters are reordered once, as they are uploaded. These two are for `Kernels`.
+// Constant filters are reordered once, as they are uploaded. These three are for `Kernels`.
 std::optional<Packing> PackingOfFilters(const Graph& graph, const Op& op);
+std::optional<Packing> SavedPackingOfFilters(const Graph& graph, const Op& op);
 int64_t PackFilters(const Graph& graph, const Op& op, const Kernels::Keep& keep);
 
 // The handle is the address.

@@ -17,14 +17,15 @@ constexpr size_t kBytesPerTask = 32 << 10;
 // With more rows it pays to turn a panel into floats once.
 constexpr size_t kMaxDirectRows = 4;
 
-BlockLayout LayoutOf(const BlockReader& weights) {
-  const Blocks& form = weights.form();
+BlockLayout LayoutOf(const Op& op) {
+  const Blocks& form = op.As<Blocks>();
+  const bool has_zero_points = op.inputs.size() > 3;
   const size_t size = form.size;
-  const size_t header = (1 + weights.has_zero_points()) * kBlockPanel * sizeof(float);
+  const size_t header = (1 + has_zero_points) * kBlockPanel * sizeof(float);
   return {static_cast<size_t>(form.bits),
           size,
           static_cast<size_t>(form.PerRow()),
-          weights.has_zero_points(),
+          has_zero_points,
           std::min<size_t>(size, 32),
           header,
           header + kBlockPanel * size * form.bits / 8};
@@ -41,18 +42,22 @@ uint32_t Regrouped(uint32_t word) {
 
 class BlockLayer final : public Layer {
  public:
-  BlockLayer(const BlockReader& weights, Slabs& memory)
-      : layout_(LayoutOf(weights)),
-        depth_(weights.form().depth),
-        padded_depth_(layout_.blocks * layout_.size),
-        columns_(weights.rows()),
-        panels_(CeilDivide(columns_, kBlockPanel)),
-        panel_bytes_(layout_.blocks * layout_.block_bytes),
-        panels_per_task_(CeilDivide(kBytesPerTask, panel_bytes_)),
-        rounds_inputs_(weights.form().accuracy_level == 4),
-        packed_(memory.Take(panels_ * panel_bytes_)) {
+  BlockLayer(const Graph& graph, const Op& op, Slabs& memory) : BlockLayer(graph, op) {
+    const BlockReader weights(graph, op);
+    packed_ = memory.Take(panels_ * panel_bytes_);
     std::memset(packed_ + (panels_ - 1) * panel_bytes_, 0, panel_bytes_);
     for (size_t column = 0; column < columns_; ++column) Pack(weights, column);
+  }
+
+  BlockLayer(const Graph& graph, const Op& op, Slabs& memory, ArchiveReader& archive)
+      : BlockLayer(graph, op) {
+    archive.Expect("BLCK", panels_ * panel_bytes_);
+    packed_ = memory.Take(panels_ * panel_bytes_);
+    archive.Take("BLCK", packed_, panels_ * panel_bytes_);
+  }
+
+  void Save(ArchiveWriter& archive) const override {
+    archive.Put("BLCK", packed_, panels_ * panel_bytes_);
   }
 
   bool TakesResidual() const override { return false; }
@@ -64,6 +69,16 @@ class BlockLayer final : public Layer {
   }
 
  private:
+  BlockLayer(const Graph& graph, const Op& op)
+      : layout_(LayoutOf(op)),
+        depth_(op.As<Blocks>().depth),
+        padded_depth_(layout_.blocks * layout_.size),
+        columns_(graph.CountOf(op.inputs[2]) / layout_.blocks),
+        panels_(CeilDivide(columns_, kBlockPanel)),
+        panel_bytes_(layout_.blocks * layout_.block_bytes),
+        panels_per_task_(CeilDivide(kBytesPerTask, panel_bytes_)),
+        rounds_inputs_(op.As<Blocks>().accuracy_level == 4) {}
+
   void Pack(const BlockReader& weights, size_t column) {
     char* block = packed_ + column / kBlockPanel * panel_bytes_ + column % kBlockPanel * 4;
     for (size_t index = 0; index < layout_.blocks; ++index, block += layout_.block_bytes) {
@@ -183,14 +198,20 @@ class BlockLayer final : public Layer {
   const size_t panel_bytes_;
   const size_t panels_per_task_;
   const bool rounds_inputs_;
-  char* const packed_;
+  char* packed_ = nullptr;
 };
 
 }  // namespace
 
 std::unique_ptr<Layer> CreateBlockLayer(const Graph& graph, const Op& op, Slabs& memory) {
   if constexpr (!kKeptKinds.Has(OpKind::kBlockMatMul)) return nullptr;
-  return std::make_unique<BlockLayer>(BlockReader(graph, op), memory);
+  return std::make_unique<BlockLayer>(graph, op, memory);
+}
+
+std::unique_ptr<Layer> RestoreBlockLayer(const Graph& graph, const Op& op, Slabs& memory,
+                                         ArchiveReader& archive) {
+  if constexpr (!kKeptKinds.Has(OpKind::kBlockMatMul)) return nullptr;
+  return std::make_unique<BlockLayer>(graph, op, memory, archive);
 }
 
 }  // namespace epforge::xnnpack

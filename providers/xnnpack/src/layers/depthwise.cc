@@ -23,6 +23,16 @@ class DepthwiseLayer final : public Layer {
     }
   }
 
+  DepthwiseLayer(const LayerWeights& weights, ArchiveReader& archive)
+      : weights_(RestoreBytes(archive, "DPTH", ElementCount(weights.shape()) * sizeof(float))),
+        bias_(archive.TakeList<float>("BIAS", weights.outputs())),
+        zeros_(weights.outputs()) {}
+
+  void Save(ArchiveWriter& archive) const override {
+    SaveBytes(archive, "DPTH", weights_);
+    archive.Put("BIAS", bias_);
+  }
+
   bool TakesResidual() const override { return false; }
 
   void Lower(Lowering& lowering) const override {
@@ -41,12 +51,22 @@ class DepthwiseLayer final : public Layer {
   const std::vector<float> zeros_;
 };
 
+bool IsDepthwise(const Op& op, const LayerWeights& weights) {
+  return op.kind == OpKind::kConv && weights.shape()[3] == 1 &&
+         op.As<Window>().groups == weights.shape()[0];
+}
+
 }  // namespace
 
 std::unique_ptr<Layer> CreateDepthwiseLayer(const Op& op, const LayerWeights& weights) {
-  const bool fits = op.kind == OpKind::kConv && weights.shape()[3] == 1 &&
-                    op.As<Window>().groups == weights.shape()[0];
-  return fits ? std::make_unique<DepthwiseLayer>(weights) : nullptr;
+  return IsDepthwise(op, weights) ? std::make_unique<DepthwiseLayer>(weights) : nullptr;
+}
+
+std::unique_ptr<Layer> RestoreDepthwiseLayer(const Op& op, const LayerWeights& weights,
+                                             ArchiveReader& archive) {
+  if (!archive.IsAt("DPTH")) return nullptr;
+  RequireFit(IsDepthwise(op, weights), op);
+  return std::make_unique<DepthwiseLayer>(weights, archive);
 }
 
 }  // namespace epforge::xnnpack

@@ -138,6 +138,17 @@ class DynamicFloatLayer final : public Layer {
     product_.PackTransposed(weights.Floats(storage), packed_.data());
   }
 
+  DynamicFloatLayer(const LayerWeights& weights, ArchiveReader& archive)
+      : depth_(weights.Depth()),
+        product_(depth_, weights.outputs()),
+        packed_(RestoreBytes(archive, "DYNF", product_.packed_bytes())),
+        bias_(archive.TakeList<float>("BIAS", weights.outputs())) {}
+
+  void Save(ArchiveWriter& archive) const override {
+    SaveBytes(archive, "DYNF", packed_);
+    archive.Put("BIAS", bias_);
+  }
+
   bool TakesResidual() const override { return false; }
 
   void Lower(Lowering& lowering) const override {
@@ -202,6 +213,13 @@ void LowerDynamicProduct(Lowering& lowering, const void* packed,
 std::unique_ptr<Layer> CreateDynamicFloatLayer(const Op& op, const LayerWeights& weights) {
   if (!op.quantized || !op.quantized->dynamic) return nullptr;
   return std::make_unique<DynamicFloatLayer>(weights);
+}
+
+std::unique_ptr<Layer> RestoreDynamicFloatLayer(const Op& op, const LayerWeights& weights,
+                                                ArchiveReader& archive) {
+  if (!archive.IsAt("DYNF")) return nullptr;
+  RequireFit(op.quantized && op.quantized->dynamic, op);
+  return std::make_unique<DynamicFloatLayer>(weights, archive);
 }
 
 }  // namespace epforge::xnnpack

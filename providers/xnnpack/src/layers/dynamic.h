@@ -22,5 +22,8 @@ void LowerDynamicProduct(Lowering& lowering, const void* packed,
 
 // For the weights that XNNPACK's integer kernels do not take. Null unless `op` is such a product.
 std::unique_ptr<Layer> CreateDynamicFloatLayer(const Op& op, const LayerWeights& weights);
+// Null unless such a layer comes next.
+std::unique_ptr<Layer> RestoreDynamicFloatLayer(const Op& op, const LayerWeights& weights,
+                                                ArchiveReader& archive);
 
 }  // namespace epforge::xnnpack

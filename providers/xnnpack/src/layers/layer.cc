@@ -29,6 +29,11 @@ Arithmetic ArithmeticOf(const Op& op, const LayerWeights& weights) {
   return op.quantized->dynamic ? Arithmetic::kDynamic : Arithmetic::kFloat;
 }
 
+Tag TagOf(Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::kFloat) return "XF32";
+  return arithmetic == Arithmetic::kInteger ? "XQS8" : "XQD8";
+}
+
 // A sum that is coarser than the output would make a rounded bias show.
 bool FitsIntegerKernels(const Op& op, const LayerWeights& weights) {
   if (ArithmeticOf(op, weights) != Arithmetic::kInteger) return false;
@@ -48,47 +53,52 @@ bool FitsIntegerKernels(const Op& op, const LayerWeights& weights) {
 class PackedLayer final : public Layer {
  public:
   PackedLayer(const Graph& graph, const Op& op, const LayerWeights& weights)
-      : kind_(op.kind),
-        arithmetic_(ArithmeticOf(op, weights)),
-        shape_(weights.shape()),
-        outputs_(weights.outputs()),
-        depth_(weights.Depth()),
-        transposed_(weights.transposed()),
-        input_(Element::OfInput(graph, op, 0)),
-        output_(Element::OfOutput(graph, op)) {
+      : PackedLayer(graph, op, weights, ArithmeticOf(op, weights)) {
     const bool floats = arithmetic_ == Arithmetic::kFloat;
-    if (!floats) scales_ = weights.Scales();
     StoreBias(weights.Bias());
     Bytes storage;
     kernel_ =
         floats ? static_cast<const void*>(weights.Floats(storage)) : weights.Integers(storage);
     if (arithmetic_ == Arithmetic::kDynamic) outliers_ = TakeOutliers(weights, kernel_, storage);
-
-    // The form of packed weights does not depend on the image's size.
-    const auto* window = std::get_if<Window>(&op.attributes);
-    const int64_t outputs = outputs_;
-    const Shape input =
-        window ? Shape{1, 1, 1, shape_[3] * window->groups} : Shape{1, shape_[!transposed_]};
-    const Shape output = window ? Shape{1, 1, 1, outputs} : Shape{1, outputs};
-    Subgraph trial(2);
-    Define(trial, op, input, trial.Output(op.output, output, output_), {});
-    packed_ = std::move(trial).Pack();
+    packed_ = Trial(op)->Pack();
     if (packed_.needs_original) {
-      original_ = Bytes(kernel_, ElementCount(shape_) * (floats ? sizeof(float) : 1));
+      original_ = Bytes(kernel_, OriginalBytes());
     } else if (!floats) {
-      AdaptPanels(window ? window->groups : 1, weights.Depth(4));
+      AdaptPanels(shape_.size() == 2 ? 1 : op.As<Window>().groups, weights.Depth(4));
     }
-    // XNNPACK knows the weights by this address, whether or not it reads them.
-    kernel_ = (packed_.needs_original ? original_ : packed_.bytes).data();
+    Finish(op);
+  }
 
-    const Shape ones(window ? window->kernel.size() : 0, 1);
-    const Shape zeros(ones.size(), 0);
-    const bool is_product = !window || (kind_ == OpKind::kConv && window->groups == 1 &&
-                                        depth_ == size_t(shape_[3]) && window->strides == ones &&
-                                        window->pads_begin == zeros && window->pads_end == zeros);
-    // On Arm, XNNPACK has other microkernels, and so another form, for fewer outputs than a panel.
-    takes_residual_ = floats && is_product && !packed_.needs_original &&
-                      outputs_ >= Product(depth_, outputs_).panel();
+  PackedLayer(const Graph& graph, const Op& op, const LayerWeights& weights, Arithmetic arithmetic,
+              ArchiveReader& archive)
+      : PackedLayer(graph, op, weights, arithmetic) {
+    bias_ = RestoreBytes(archive, TagOf(arithmetic), outputs_ * sizeof(float));
+    if (arithmetic == Arithmetic::kDynamic) outliers_ = RestoreOutliers(weights, archive);
+    if (archive.IsAt("ORIG")) {
+      original_ = RestoreBytes(archive, "ORIG", OriginalBytes());
+      kernel_ = original_.data();
+      packed_ = Trial(op)->Pack();
+      RequireFit(packed_.needs_original, op);
+    } else {
+      // Of the weights, XNNPACK needs only an address to say how it would pack them.
+      kernel_ = bias_.data();
+      const PackedForm form = Trial(op)->Measure();
+      RequireFit(form.bytes > 0, op);
+      if (archive.TakeList<uint32_t>("SEED", 1)[0] != form.seed) {
+        FailUnsuited("was made for another machine: XNNPACK packs ", op.node, " differently here");
+      }
+      packed_ = {RestoreBytes(archive, "PNLS", form.bytes), form.seed};
+    }
+    Finish(op);
+  }
+
+  // Where XNNPACK packs the weights anew for each plan, only the originals are of use.
+  void Save(ArchiveWriter& archive) const override {
+    SaveBytes(archive, TagOf(arithmetic_), bias_);
+    if (arithmetic_ == Arithmetic::kDynamic) archive.Put("OUTL", outliers_);
+    if (packed_.needs_original) return SaveBytes(archive, "ORIG", original_);
+    archive.Put("SEED", &packed_.seed, sizeof packed_.seed);
+    SaveBytes(archive, "PNLS", packed_.bytes);
   }
 
   bool TakesResidual() const override { return takes_residual_; }
@@ -121,6 +131,51 @@ class PackedLayer final : public Layer {
   }
 
  private:
+  PackedLayer(const Graph& graph, const Op& op, const LayerWeights& weights, Arithmetic arithmetic)
+      : kind_(op.kind),
+        arithmetic_(arithmetic),
+        shape_(weights.shape()),
+        outputs_(weights.outputs()),
+        depth_(weights.Depth()),
+        transposed_(weights.transposed()),
+        input_(Element::OfInput(graph, op, 0)),
+        output_(Element::OfOutput(graph, op)) {
+    if (arithmetic_ != Arithmetic::kFloat) scales_ = weights.Scales();
+    if (arithmetic_ != Arithmetic::kInteger) return;
+    for (float scale : scales_) bias_scales_.push_back(input_.scale * scale);
+  }
+
+  size_t OriginalBytes() const {
+    return ElementCount(shape_) * (arithmetic_ == Arithmetic::kFloat ? sizeof(float) : 1);
+  }
+
+  // The node by itself. The form of packed weights does not depend on the image's size.
+  std::unique_ptr<Subgraph> Trial(const Op& op) const {
+    const auto* window = std::get_if<Window>(&op.attributes);
+    const int64_t outputs = outputs_;
+    const Shape input =
+        window ? Shape{1, 1, 1, shape_[3] * window->groups} : Shape{1, shape_[!transposed_]};
+    const Shape output = window ? Shape{1, 1, 1, outputs} : Shape{1, outputs};
+    auto trial = std::make_unique<Subgraph>(2);
+    Define(*trial, op, input, trial->Output(op.output, output, output_), {});
+    return trial;
+  }
+
+  void Finish(const Op& op) {
+    // XNNPACK knows the weights by this address, whether or not it reads them.
+    kernel_ = (packed_.needs_original ? original_ : packed_.bytes).data();
+
+    const auto* window = std::get_if<Window>(&op.attributes);
+    const Shape ones(window ? window->kernel.size() : 0, 1);
+    const Shape zeros(ones.size(), 0);
+    const bool is_product = !window || (kind_ == OpKind::kConv && window->groups == 1 &&
+                                        depth_ == size_t(shape_[3]) && window->strides == ones &&
+                                        window->pads_begin == zeros && window->pads_end == zeros);
+    // On Arm, XNNPACK has other microkernels, and so another form, for fewer outputs than a panel.
+    takes_residual_ = arithmetic_ == Arithmetic::kFloat && is_product && !packed_.needs_original &&
+                      outputs_ >= Product(depth_, outputs_).panel();
+  }
+
   void AdaptPanels(size_t groups, size_t depth) {
     if (!x86::Integers()) return;
     using x86::Inputs;
@@ -134,7 +189,6 @@ class PackedLayer final : public Layer {
     bias_ = Bytes(outputs_ * sizeof(float));
     for (size_t i = 0; i < outputs_; ++i) {
       if (arithmetic_ == Arithmetic::kInteger) {
-        bias_scales_.push_back(input_.scale * scales_[i]);
         bias_.data<int32_t>()[i] = std::lrint(bias[i] / bias_scales_[i]);
       } else {
         bias_.data<float>()[i] = bias[i];
@@ -245,14 +299,18 @@ bool ShapesFit(const Graph& graph, const Op& op) {
 
 }  // namespace
 
+bool HasFormOfLayer(const Graph& graph, const Op& op) {
+  if (!Is(op, kHasWeights) || !ShapesFit(graph, op)) return false;
+  const auto* form = std::get_if<GemmForm>(&op.attributes);
+  return !form || (!form->transpose_a && form->alpha == 1);
+}
+
 bool IsLayer(const Graph& graph, const Op& op) {
-  if (!Is(op, kHasWeights)) return false;
   const auto constant = [&](ValueId id) { return graph.ContentOf(id) != nullptr; };
-  if (!std::all_of(op.inputs.begin() + 1, op.inputs.end(), constant) || !ShapesFit(graph, op)) {
+  if (!Is(op, kHasWeights) || !std::all_of(op.inputs.begin() + 1, op.inputs.end(), constant) ||
+      !HasFormOfLayer(graph, op)) {
     return false;
   }
-  const auto* form = std::get_if<GemmForm>(&op.attributes);
-  if (form && (form->transpose_a || form->alpha != 1)) return false;
   if (!op.quantized || !op.quantized->output) return true;
   const void* bias = op.inputs.size() > 2 ? graph.ContentOf(op.inputs[2]) : nullptr;
   return FitsIntegerKernels(op, LayerWeights(graph, op, graph.ContentOf(op.inputs[1]), bias));
@@ -269,6 +327,24 @@ std::unique_ptr<Layer> CreateLayer(const Graph& graph, const Op& op, const void*
     if (!layer && winograd) layer = CreateWinogradLayer(graph, op, weights);
   }
   return layer ? std::move(layer) : std::make_unique<PackedLayer>(graph, op, weights);
+}
+
+std::unique_ptr<Layer> RestoreLayer(const Graph& graph, const Op& op, ArchiveReader& archive) {
+  const LayerWeights weights(graph, op, nullptr, nullptr);
+  Arithmetic arithmetic = Arithmetic::kInteger;
+  if (!op.quantized || !op.quantized->output) {
+    std::unique_ptr<Layer> layer = RestoreDynamicFloatLayer(op, weights, archive);
+    if (!layer) layer = RestoreDepthwiseLayer(op, weights, archive);
+    if (!layer) layer = RestorePlainTransposedLayer(op, weights, archive);
+    if (!layer) layer = RestoreWinogradLayer(graph, op, weights, archive);
+    if (layer) return layer;
+    arithmetic = op.quantized && op.quantized->dynamic ? Arithmetic::kDynamic : Arithmetic::kFloat;
+  }
+  RequireFit(arithmetic == Arithmetic::kFloat ||
+                 (op.QuantizationOf(1) && op.kind != OpKind::kConvTranspose &&
+                  weights.Depth(4) <= kMaxIntegerDepth),
+             op);
+  return std::make_unique<PackedLayer>(graph, op, weights, arithmetic, archive);
 }
 
 }  // namespace epforge::xnnpack

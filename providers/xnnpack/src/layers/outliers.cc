@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "compiled/coding.h"
 #include "x86/microkernels.h"
 
 namespace epforge::xnnpack {
@@ -33,6 +34,20 @@ std::vector<Outlier> TakeOutliers(const LayerWeights& weights, const void*& inte
   if (integers != storage.data()) storage = Bytes(integers, depth * columns);
   for (const Outlier& outlier : outliers) storage.data()[place(outlier.depth, outlier.column)] = 0;
   integers = storage.data();
+  return outliers;
+}
+
+std::vector<Outlier> RestoreOutliers(const LayerWeights& weights, ArchiveReader& archive) {
+  std::string bytes = archive.TakeText("OUTL");
+  std::vector<Outlier> outliers(bytes.size() / sizeof(Outlier));
+  Decoder decoder(std::move(bytes));
+  for (Outlier& outlier : outliers) {
+    outlier = decoder.Plain<Outlier>();
+    if (outlier.depth >= weights.Depth() || outlier.column >= weights.outputs()) {
+      FailDamaged("a weight lies outside its matrix");
+    }
+  }
+  decoder.Finish();
   return outliers;
 }
 

@@ -2,6 +2,7 @@
 // weights are large. In a matrix with one scale few are, and those are multiplied apart.
 #pragma once
 
+#include "compiled/archive.h"
 #include "layers/weights.h"
 
 namespace epforge::xnnpack {
@@ -17,5 +18,7 @@ struct Outlier {
 // which has zeros in their places.
 std::vector<Outlier> TakeOutliers(const LayerWeights& weights, const void*& integers,
                                   Bytes& storage);
+
+std::vector<Outlier> RestoreOutliers(const LayerWeights& weights, ArchiveReader& archive);
 
 }  // namespace epforge::xnnpack

@@ -17,6 +17,16 @@ class PlainTransposedLayer final : public Layer {
     weights_.assign(given, given + ElementCount(shape_));
   }
 
+  PlainTransposedLayer(const LayerWeights& weights, ArchiveReader& archive)
+      : shape_(weights.shape()),
+        weights_(archive.TakeList<float>("TRNS", ElementCount(shape_))),
+        bias_(archive.TakeList<float>("BIAS", weights.outputs())) {}
+
+  void Save(ArchiveWriter& archive) const override {
+    archive.Put("TRNS", weights_);
+    archive.Put("BIAS", bias_);
+  }
+
   bool TakesResidual() const override { return false; }
 
   void Lower(Lowering& lowering) const override {
@@ -64,8 +74,8 @@ class PlainTransposedLayer final : public Layer {
   }
 
   const Shape shape_;
-  const std::vector<float> bias_;
   std::vector<float> weights_;
+  const std::vector<float> bias_;
 };
 
 }  // namespace
@@ -73,6 +83,13 @@ class PlainTransposedLayer final : public Layer {
 std::unique_ptr<Layer> CreatePlainTransposedLayer(const Op& op, const LayerWeights& weights) {
   if (op.kind != OpKind::kConvTranspose || weights.AreFinite()) return nullptr;
   return std::make_unique<PlainTransposedLayer>(weights);
+}
+
+std::unique_ptr<Layer> RestorePlainTransposedLayer(const Op& op, const LayerWeights& weights,
+                                                   ArchiveReader& archive) {
+  if (!archive.IsAt("TRNS")) return nullptr;
+  RequireFit(op.kind == OpKind::kConvTranspose, op);
+  return std::make_unique<PlainTransposedLayer>(weights, archive);
 }
 
 }  // namespace epforge::xnnpack

@@ -51,19 +51,8 @@ float LeastShare(size_t inputs) {
 class WinogradLayer final : public Layer {
  public:
   WinogradLayer(const WinogradTransforms& transforms, const LayerWeights& weights, Bytes taps)
-      : transforms_(transforms),
-        span_(transforms.tile + 2),
-        planes_(span_ * span_ + 1),
-        inputs_(weights.shape()[3]),
-        outputs_(weights.outputs()),
-        product_(inputs_, outputs_),
-        packed_(planes_ * product_.packed_bytes()),
-        taps_(std::move(taps)),
-        zeros_(inputs_),
-        bias_(weights.FloatBias()),
-        input_scales_(inputs_),
-        output_scales_(outputs_),
-        drifts_(outputs_) {
+      : WinogradLayer(transforms, weights, std::move(taps), weights.FloatBias()) {
+    packed_ = Bytes(planes_ * product_.packed_bytes());
     const size_t stride = PlaneStride(product_.panel() * inputs_);
     std::vector<float> panel((planes_ + 1) * stride);
     for (size_t first = 0; first < outputs_; first += product_.panel()) {
@@ -78,14 +67,23 @@ class WinogradLayer final : public Layer {
       }
     }
     for (size_t output = 0; output < outputs_; ++output) drifts_[output] = DriftOf(output);
-    filters_ = {inputs_,
-                outputs_,
-                taps_.data<float>(),
-                bias_.data(),
-                input_scales_.data(),
-                output_scales_.data(),
-                drifts_.data(),
-                LeastShare(inputs_)};
+  }
+
+  WinogradLayer(const WinogradTransforms& transforms, const LayerWeights& weights, Bytes taps,
+                ArchiveReader& archive)
+      : WinogradLayer(transforms, weights, std::move(taps),
+                      archive.TakeList<float>("BIAS", weights.outputs())) {
+    packed_ = RestoreBytes(archive, "PLNS", planes_ * product_.packed_bytes());
+    for (std::vector<float>* list : {&input_scales_, &output_scales_, &drifts_}) {
+      archive.Take("SCAL", list->data(), list->size() * sizeof(float));
+    }
+  }
+
+  void Save(ArchiveWriter& archive) const override {
+    SaveBytes(archive, transforms_.tile == 2 ? "WIN2" : "WIN4", taps_);
+    archive.Put("BIAS", bias_);
+    SaveBytes(archive, "PLNS", packed_);
+    for (const auto* list : {&input_scales_, &output_scales_, &drifts_}) archive.Put("SCAL", *list);
   }
 
   bool TakesResidual() const override { return true; }
@@ -108,6 +106,29 @@ class WinogradLayer final : public Layer {
   }
 
  private:
+  WinogradLayer(const WinogradTransforms& transforms, const LayerWeights& weights, Bytes taps,
+                std::vector<float> bias)
+      : transforms_(transforms),
+        span_(transforms.tile + 2),
+        planes_(span_ * span_ + 1),
+        inputs_(weights.shape()[3]),
+        outputs_(weights.outputs()),
+        product_(inputs_, outputs_),
+        taps_(std::move(taps)),
+        zeros_(inputs_),
+        bias_(std::move(bias)),
+        input_scales_(inputs_),
+        output_scales_(outputs_),
+        drifts_(outputs_),
+        filters_{inputs_,
+                 outputs_,
+                 taps_.data<float>(),
+                 bias_.data(),
+                 input_scales_.data(),
+                 output_scales_.data(),
+                 drifts_.data(),
+                 LeastShare(inputs_)} {}
+
   // An odd number of cache lines, so that the planes do not all fall into the same sets.
   static size_t PlaneStride(size_t floats) {
     return (CeilDivide(floats, kFloatsPerLine) | 1) * kFloatsPerLine;
@@ -240,7 +261,7 @@ class WinogradLayer final : public Layer {
   const size_t inputs_;
   const size_t outputs_;
   const Product product_;
-  const Bytes packed_;
+  Bytes packed_;
   // The transformed weights are rounded, so they cannot serve the outputs that are summed directly.
   const Bytes taps_;
   const std::vector<float> zeros_;
@@ -248,7 +269,7 @@ class WinogradLayer final : public Layer {
   std::vector<float> input_scales_;
   std::vector<float> output_scales_;
   std::vector<float> drifts_;
-  WinogradFilters filters_;
+  const WinogradFilters filters_;
 };
 
 // Filters that are pruned, or that have few taps as a shift has, would mostly be summed directly.
@@ -275,18 +296,21 @@ bool HasFullFilters(const LayerWeights& weights, const float* taps) {
   return thin <= kSample / 8;
 }
 
+bool SuitsWinograd(const Graph& graph, const Op& op) {
+  if (op.kind != OpKind::kConv) return false;
+  const Window& window = op.As<Window>();
+  const Shape& weight = graph.ShapeOf(op.inputs[1]);
+  return window.strides == Shape{1, 1} && window.dilations == Shape{1, 1} && window.groups == 1 &&
+         weight[2] == 3 && weight[3] == 3 && size_t(std::min(weight[0], weight[1])) >= kMinChannels &&
+         size_t(weight[1]) <= kMaxInputs;
+}
+
 // Larger tiles save more multiplications, but have larger weights, and a small image spends its
 // time on reading those.
 const WinogradTransforms* ChooseTransforms(const Graph& graph, const Op& op) {
-  if (op.kind != OpKind::kConv) return nullptr;
-  const Window& window = op.As<Window>();
+  if (!SuitsWinograd(graph, op)) return nullptr;
   const Shape& weight = graph.ShapeOf(op.inputs[1]);
   const size_t channels = std::min(weight[0], weight[1]);
-  if (window.strides != Shape{1, 1} || window.dilations != Shape{1, 1} || window.groups != 1 ||
-      weight[2] != 3 || weight[3] != 3 || channels < kMinChannels ||
-      size_t(weight[1]) > kMaxInputs) {
-    return nullptr;
-  }
   const std::optional<Shape>& input = graph.values[op.inputs[0]].shape;
   const bool known = input && input->size() == 4 && (*input)[2] > 0 && (*input)[3] > 0;
   // Networks have the most channels where their images are smallest.
@@ -318,6 +342,17 @@ std::unique_ptr<Layer> CreateWinogradLayer(const Graph& graph, const Op& op,
   Bytes taps;
   if (!HasFullFilters(weights, weights.Floats(taps))) return nullptr;
   return std::make_unique<WinogradLayer>(*transforms, weights, std::move(taps));
+}
+
+std::unique_ptr<Layer> RestoreWinogradLayer(const Graph& graph, const Op& op,
+                                            const LayerWeights& weights, ArchiveReader& archive) {
+  const bool is_small = archive.IsAt("WIN2");
+  if (!is_small && !archive.IsAt("WIN4")) return nullptr;
+  RequireFit(SuitsWinograd(graph, op), op);
+  Bytes taps = RestoreBytes(archive, is_small ? "WIN2" : "WIN4",
+                            ElementCount(weights.shape()) * sizeof(float));
+  return std::make_unique<WinogradLayer>(is_small ? Vectors().winograd2 : Vectors().winograd4,
+                                         weights, std::move(taps), archive);
 }
 
 }  // namespace epforge::xnnpack

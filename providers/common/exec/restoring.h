@@ -1,0 +1,20 @@
+// Reads the partitions that exec/saving.h wrote, and trusts none of it.
+#pragma once
+
+#include "exec/saving.h"
+
+namespace epforge {
+
+struct RestoredPartition {
+  // For failures that belong to no single node.
+  std::string label;
+  Loaded loaded;
+};
+
+// By their names. Fails unless the archive is whole and was made for `target`. `numbering` must
+// tell this archive's weights from all others of the session.
+std::map<std::string, RestoredPartition> RestorePartitions(ArchiveReader& archive, Backend& backend,
+                                                           const Target& target,
+                                                           const WeightNumbering& numbering);
+
+}  // namespace epforge

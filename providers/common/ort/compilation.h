@@ -1,0 +1,50 @@
+// Makes a compiled model, for ORT's ModelCompiler and for the session entry ep.context_enable.
+#pragma once
+
+#include "exec/saving.h"
+#include "ort/context_node.h"
+#include "ort/side_file.h"
+
+namespace epforge {
+
+// What a session's entries say about compiled models.
+struct ContextSettings {
+  explicit ContextSettings(const OrtSessionOptions* options);
+
+  bool compiles;
+  bool embeds;
+  // Of the compiled model, if the caller gave it.
+  Path path;
+};
+
+// Empty for a model that was given as bytes.
+Path PathOf(const OrtGraph* graph);
+
+// What ORT keeps in a compiled model's metadata, and a device's verdict on that.
+std::string CompatibilityInfo(const Device& device);
+OrtCompiledModelCompatibility JudgeCompatibility(const std::string& info, const Device& device);
+Target TargetOf(const Device& device, const Backend& backend, const std::string& given_options);
+
+class Compilation {
+ public:
+  // `source` is the path of the model that is compiled.
+  Compilation(const ContextSettings& settings, const Path& source, const Backend& backend,
+              const Target& target);
+
+  void Save(const OrtNode* fused, const std::string& label, const Loaded& partition);
+  // One for each partition that was saved.
+  std::vector<Owned<OrtNode>> Finish();
+
+ private:
+  void Write(const void* data, size_t bytes);
+
+  // The side file's, or else empty.
+  const Path path_;
+  const std::unique_ptr<SideFileWriter> file_;
+  std::string embedded_;
+  ArchiveWriter archive_;
+  PartitionSaver saver_;
+  std::vector<const OrtNode*> fused_;
+};
+
+}  // namespace epforge
