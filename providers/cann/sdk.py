@@ -30,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--soc",
         type=parse_soc,
         metavar="CHIP",
-        help="the emulator's chip: 910B (default), 310P or a full name such as Ascend910B4",
+        help="the emulator's chip: 910B (default), A3, 310P, 310B, 910A or a full name such as "
+        "Ascend910B4",
     )
 
 

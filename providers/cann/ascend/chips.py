@@ -7,10 +7,21 @@ from epforge.sdk import suggest
 
 DEFAULT_CHIP = "Ascend910B3"
 
-_SHORT_NAMES = {"910B": DEFAULT_CHIP, "310P": "Ascend310P3"}
+_SHORT_NAMES = {
+    "910B": DEFAULT_CHIP,
+    "A2": DEFAULT_CHIP,
+    "910_93": "Ascend910_9391",
+    "A3": "Ascend910_9391",
+    "310P": "Ascend310P3",
+    "310B": "Ascend310B4",
+    "910": "Ascend910A",
+}
 EMULATED_CHIPS = (
     *(f"Ascend910B{model}" for model in ("1", "2", "2C", "3", "4", "4-1")),
+    *(f"Ascend910_93{model}" for model in (62, 72, 81, 82, 91, 92)),
     *(f"Ascend310P{model}" for model in "1357"),
+    *(f"Ascend310B{model}" for model in "1234"),
+    "Ascend910A",
 )
 
 # The first match counts. Plain Ascend910B is of the first generation, unlike Ascend910B1.

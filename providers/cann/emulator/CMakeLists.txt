@@ -48,7 +48,8 @@ endfunction()
 
 # Whole networks run on it, also in Debug builds. Only their layers repay the time that -O2 takes.
 emulator_part(core -O1
-  call.cc controls.cc elementwise.cc launch.cc memory.cc plan.cc settings.cc stream.cc tensor.cc)
+  call.cc call_log.cc chips.cc controls.cc elementwise.cc launch.cc memory.cc plan.cc settings.cc
+  stream.cc tensor.cc)
 emulator_part(runtime -O1 capture.cc devices.cc transfers.cc)
 emulator_part(base -O1 objects.cc)
 emulator_part(nn -O2

@@ -21,22 +21,50 @@ enum class Feeding {
   kSplit,
 };
 
-// 310, 310P and the first 910 multiply only in float16, and have fewer kernels.
-bool IsFloat16Chip(const std::string& soc);
+// What a family of chips has in CANN.
+struct ChipLimits {
+  // The matrix unit takes float32 in matrix products. Otherwise it takes only float16.
+  bool has_float32_product = true;
+  bool has_float32_convolution = true;
+  // Convolutions over one axis and over three, beside those over two.
+  bool has_line_convolution = true;
+  bool has_volume_convolution = true;
+  bool has_transposed_convolution = true;
+  bool has_transposed_volume_convolution = true;
+  // Of a convolution's input, along each spatial axis.
+  int64_t max_image_extent = 1'000'000;
+  // Of a forward convolution's kernel and dilation over one or two axes.
+  int64_t max_window_extent = 1'000'000;
+  // A product of int8 matrices that gives its int32 sums.
+  bool has_integer_product = true;
+  bool has_bfloat16 = true;
+  // The operators for transformers, with limits that Huawei documents.
+  bool has_fused_kernels = true;
+  bool can_capture = true;
+};
+
+// A chip that is not known is taken for a newer one, and gets an A2's limits without its fused
+// kernels. One named Ascend310 gets only what all the older chips have.
+ChipLimits LimitsOf(const std::string& soc);
+
+// Whether it multiplies matrices only in float16.
+inline bool IsFloat16Chip(const std::string& soc) { return !LimitsOf(soc).has_float32_product; }
 
 class Chip {
  public:
   Chip(std::string soc, Options& options);
 
   const std::string& name() const { return name_; }
-  bool is_float16_chip() const { return is_float16_chip_; }
-  // A2 and A3, for which Huawei documents the limits of its operators for transformers.
-  bool has_fused_kernels() const { return has_fused_kernels_; }
+  const ChipLimits& limits() const { return limits_; }
+  bool is_float16_chip() const { return !limits_.has_float32_product; }
+  bool has_fused_kernels() const { return limits_.has_fused_kernels; }
 
-  Feeding FeedingFor(DataType type) const {
-    return type == DataType::kFloat ? feeding_ : Feeding::kAsTheyAre;
-  }
-  CubeMath MathFor(DataType type) const { return type == DataType::kFloat ? math_ : kKeepType; }
+  // For matrix products.
+  Feeding FeedingFor(DataType type) const { return For(type, products_).feeding; }
+  CubeMath MathFor(DataType type) const { return For(type, products_).math; }
+  // For CANN's convolution, which on a 310B has float32 although the products do not.
+  Feeding ConvolutionFeedingFor(DataType type) const { return For(type, convolutions_).feeding; }
+  CubeMath ConvolutionMathFor(DataType type) const { return For(type, convolutions_).math; }
 
   // Some versions of CANN have no exact float32 convolution, which shows only when one is tried.
   std::atomic<bool> lacks_exact_convolution{false};
@@ -44,11 +72,19 @@ class Chip {
   int64_t causal_mask = 0;
 
  private:
+  struct Precision {
+    Feeding feeding = Feeding::kAsTheyAre;
+    CubeMath math = kKeepType;
+  };
+
+  static Precision For(DataType type, Precision of_float32) {
+    return type == DataType::kFloat ? of_float32 : Precision{};
+  }
+
   const std::string name_;
-  const bool is_float16_chip_;
-  const bool has_fused_kernels_;
-  Feeding feeding_ = Feeding::kAsTheyAre;
-  CubeMath math_ = kKeepType;
+  const ChipLimits limits_;
+  Precision products_;
+  Precision convolutions_;
 };
 
 }  // namespace epforge::cann

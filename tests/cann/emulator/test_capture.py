@@ -159,3 +159,9 @@ def test_a_replay_cannot_share_a_workspace_with_another_stream(acl, device):
         acl.aclmdlRIExecuteAsync(graph, device.new_stream())
     device.synchronize()
     acl.aclmdlRIDestroy(graph)
+
+
+@pytest.mark.parametrize("soc", ["Ascend310B4", "Ascend910A"])
+def test_some_chips_cannot_capture(device, soc):
+    with device.control.settings(soc=soc), declined(207000, "this chip cannot capture"):
+        device.acl.aclmdlRICaptureBegin(device.stream, THREAD_LOCAL)

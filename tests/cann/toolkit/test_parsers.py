@@ -118,6 +118,10 @@ def test_an_unusable_info_file_names_the_cause(info, content, cause):
         ("910B", "Ascend910B3"),
         ("310p", "Ascend310P3"),
         ("ASCEND910b4-1", "Ascend910B4-1"),
+        ("a3", "Ascend910_9391"),
+        ("910_9382", "Ascend910_9382"),
+        ("310B", "Ascend310B4"),
+        ("910A", "Ascend910A"),
         ("910b2c", "Ascend910B2C"),
     ],
 )

@@ -70,12 +70,14 @@ aclTensor* aclCreateTensor(const int64_t* view_dims, uint64_t rank, aclDataType 
     Tensor tensor = DenseTensor(nullptr, type, CopyDimensions(view_dims, rank));
     tensor.format = format;
     if (strides != nullptr) tensor.strides = CopyArray(strides, rank);
-    const int64_t stored = Product(CopyDimensions(storage_dims, storage_rank));
+    const Shape storage_shape = CopyDimensions(storage_dims, storage_rank);
+    const int64_t stored = Product(storage_shape);
     CheckViewFits(tensor, offset, stored);
     const auto address = reinterpret_cast<uintptr_t>(data);
     Require(offset * bits % 8 == 0, "the view starts within a byte");
     const Range view{address + bytes(offset), bytes(tensor.Span())};
-    handle = TheObjects().tensors.Add({tensor, {address, bytes(stored)}, view});
+    handle =
+        TheObjects().tensors.Add({tensor, {address, bytes(stored)}, view, storage_shape, offset});
   });
   return static_cast<aclTensor*>(handle);
 }

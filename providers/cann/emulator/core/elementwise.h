@@ -28,9 +28,9 @@ void PlanUnary(Plan& plan, const aclTensor* self, const aclTensor* out, const Un
   [](double x, [[maybe_unused]] const Parameters& p) -> double { return __VA_ARGS__; }
 
 // The arguments after the name are the fields of a Unary.
-#define DEFINE_UNARY(Name, ...)                                                                \
-  DEFINE_OPERATOR(Name, PlanUnary(plan, self, out, Unary{__VA_ARGS__}), const aclTensor* self, \
-                  aclTensor* out)
+#define DEFINE_UNARY(Name, ...)                                                      \
+  DEFINE_OPERATOR(Name, PlanUnary(plan, self, out, Unary{__VA_ARGS__}), (self, out), \
+                  const aclTensor* self, aclTensor* out)
 
 // Integers wrap around, as they do on the device.
 inline int64_t WrappingAdd(int64_t a, int64_t b) {

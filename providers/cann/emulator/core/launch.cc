@@ -113,8 +113,8 @@ Task MakeTask(const std::shared_ptr<Plan>& plan, uintptr_t workspace) {
 
 }  // namespace
 
-aclnnStatus Prepare(const char* function, uint64_t* workspace_size, aclOpExecutor** executor,
-                    Callback<Plan&> make_plan) {
+aclnnStatus Prepare(const char* function, Arguments arguments, uint64_t* workspace_size,
+                    aclOpExecutor** executor, Callback<Plan&> make_plan) {
   return Call(function, kOperatorInternalError, [&] {
     Plan plan;
     plan.name.assign(function, std::strlen(function) - std::strlen("GetWorkspaceSize"));
@@ -123,8 +123,15 @@ aclnnStatus Prepare(const char* function, uint64_t* workspace_size, aclOpExecuto
     if (workspace_size == nullptr || executor == nullptr) {
       Violate(kNullArgument, "workspaceSize or executor is null");
     }
-    make_plan(plan);
-    RequireKernelsPackage();
+    try {
+      make_plan(plan);
+      RequireKernelsPackage();
+      if (TheSettings().refuse == plan.name) Decline(kInvalidArgument, "it is set to be refused");
+    } catch (const Failure& failure) {
+      LogCall(plan.name, arguments, failure.code);
+      throw;
+    }
+    plan.logged = LogCall(plan.name, arguments, ACL_SUCCESS);
     *workspace_size = plan.workspace_size = WorkspaceSize(plan);
     *executor = static_cast<aclOpExecutor*>(TheObjects().executors.Add(std::move(plan)));
   });
@@ -146,6 +153,7 @@ aclnnStatus Launch(const char* name, void* workspace, uint64_t workspace_size,
     const auto address = reinterpret_cast<uintptr_t>(workspace);
     CheckWorkspace(*plan, {address, workspace_size}, *stream);
     Enqueue(*stream, MakeTask(plan, address));
+    if (plan->logged) CountLaunch(*plan->logged);
     Count("launches");
     Count("launches." + std::to_string(plan->device));
   });

@@ -164,7 +164,7 @@ bool CanCast(aclDataType from, aclDataType to) {
 }
 
 void RequireA2AndNd(const Plan& plan) {
-  Require(plan.chip == Chip::kA2, "this chip is not supported");
+  Require(plan.chip.IsIn(kA2AndA3), "this chip is not supported");
   for (const Plan::Operand& operand : plan.operands) {
     const Tensor& tensor = operand.descriptor.tensor;
     if (tensor.format != ACL_FORMAT_ND || tensor.size() == 0) {

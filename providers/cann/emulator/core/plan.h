@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "aclnn/acl_meta.h"
+#include "core/call_log.h"
 #include "core/handles.h"
 #include "core/memory.h"
 #include "core/settings.h"
@@ -18,6 +19,8 @@ struct Descriptor {
   Range storage;
   // The part of the storage from the view's first element to its last.
   Range view;
+  Shape storage_shape;
+  int64_t offset;
 };
 
 struct Scalar {
@@ -62,11 +65,11 @@ struct Plan {
 
   // `types`, and bfloat16 if the chip has it.
   Types AndBfloat16(Types types) const {
-    return chip == Chip::kA2 ? types | Only(ACL_BF16) : types;
+    return chip.has_bfloat16 ? types | Only(ACL_BF16) : types;
   }
 
   std::string name;
-  Chip chip = Chip::kA2;
+  Chip chip = {};
   int device = 0;
   std::vector<Operand> operands;
   std::vector<const void*> arguments;
@@ -77,6 +80,8 @@ struct Plan {
   bool is_plain_copy = false;
   bool is_repeatable = false;
   uint64_t workspace_size = 0;
+  // Null if no log is kept.
+  std::shared_ptr<LoggedCall> logged;
 };
 
 struct Objects {
@@ -100,9 +105,9 @@ void RequireNotNd(const Tensor& tensor);
 // For an operator whose page lists only A2 chips, and only the format ND for its operands.
 void RequireA2AndNd(const Plan& plan);
 
-// `function` is the name of an operator's GetWorkspaceSize.
-aclnnStatus Prepare(const char* function, uint64_t* workspace_size, aclOpExecutor** executor,
-                    Callback<Plan&> make_plan);
+// `function` is the name of an operator's GetWorkspaceSize, and `arguments` are its others.
+aclnnStatus Prepare(const char* function, Arguments arguments, uint64_t* workspace_size,
+                    aclOpExecutor** executor, Callback<Plan&> make_plan);
 aclnnStatus Launch(const char* name, void* workspace, uint64_t workspace_size,
                    aclOpExecutor* executor, aclrtStream stream);
 
@@ -112,11 +117,15 @@ aclnnStatus Launch(const char* name, void* workspace, uint64_t workspace_size,
     return Launch(__func__, workspace, size, executor, stream);                               \
   }
 
-// Defines both phases. `planning` is a statement that uses `plan` and the parameters after it.
-#define DEFINE_OPERATOR(Name, planning, ...)                                        \
+#define UNPARENTHESIZED(...) __VA_ARGS__
+
+// Defines both phases. `planning` is a statement that uses `plan` and the parameters, which are
+// named in parentheses and then declared.
+#define DEFINE_OPERATOR(Name, planning, names, ...)                                 \
   extern "C" aclnnStatus aclnn##Name##GetWorkspaceSize(__VA_ARGS__, uint64_t* size, \
                                                        aclOpExecutor** executor) {  \
-    return Prepare(__func__, size, executor, [&](Plan& plan) { planning; });        \
+    return Prepare(__func__, {UNPARENTHESIZED names}, size, executor,               \
+                   [&](Plan& plan) { planning; });                                  \
   }                                                                                 \
   DEFINE_LAUNCH(Name)
 

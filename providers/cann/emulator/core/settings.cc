@@ -1,5 +1,7 @@
 #include "core/settings.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -12,18 +14,6 @@ namespace {
 
 constexpr int64_t kMaxDevices = 16;
 
-struct Profile {
-  const char* soc;
-  Chip chip;
-};
-
-constexpr Profile kProfiles[] = {
-    {"Ascend910B1", Chip::kA2},   {"Ascend910B2", Chip::kA2},   {"Ascend910B2C", Chip::kA2},
-    {"Ascend910B3", Chip::kA2},   {"Ascend910B4", Chip::kA2},   {"Ascend910B4-1", Chip::kA2},
-    {"Ascend310P1", Chip::k310P}, {"Ascend310P3", Chip::k310P}, {"Ascend310P5", Chip::k310P},
-    {"Ascend310P7", Chip::k310P},
-};
-
 bool ParseNumber(std::string_view text, int64_t most, int64_t& number) {
   int64_t value = 0;
   const char* end = text.data() + text.size();
@@ -34,13 +24,11 @@ bool ParseNumber(std::string_view text, int64_t most, int64_t& number) {
 }
 
 bool SetSoc(Settings& settings, std::string_view text) {
-  for (const Profile& profile : kProfiles) {
-    if (text != profile.soc) continue;
-    settings.soc = profile.soc;
-    settings.chip = profile.chip;
-    return true;
-  }
-  return false;
+  const Soc* soc = FindSoc(text);
+  if (soc == nullptr) return false;
+  settings.soc = soc->name;
+  settings.chip = soc->chip;
+  return true;
 }
 
 bool SetVisibleDevices(Settings& settings, std::string_view text) {
@@ -71,9 +59,18 @@ bool SetFp32Convolution(Settings& settings, std::string_view text) {
   return true;
 }
 
-bool SetWrongResult(Settings& settings, std::string_view text) {
+template <std::string Settings::* kField>
+bool SetOperator(Settings& settings, std::string_view text) {
   if (!text.empty() && text.substr(0, 5) != "aclnn") return false;
-  settings.wrong_result = text;
+  settings.*kField = text;
+  return true;
+}
+
+bool SetCallLog(Settings& settings, std::string_view text) {
+  struct stat info;
+  const std::string folder(text);
+  if (!folder.empty() && (stat(folder.c_str(), &info) != 0 || !S_ISDIR(info.st_mode))) return false;
+  settings.call_log = folder;
   return true;
 }
 
@@ -92,7 +89,7 @@ struct Option {
 
 constexpr Option kOptions[] = {
     {"soc", "EPFORGE_CANN_EMULATOR_SOC", "Ascend910B3",
-     "an A2 or 310P chip, such as Ascend910B3 or Ascend310P3", SetSoc},
+     "an emulated chip, such as Ascend910B3 or Ascend310P3", SetSoc},
     {"devices", "EPFORGE_CANN_EMULATOR_DEVICES", "1", "a number from 0 to 16",
      SetNumber<&Settings::devices, kMaxDevices>},
     {"visible_devices", "ASCEND_RT_VISIBLE_DEVICES", "", "distinct numbers such as 0,2",
@@ -104,7 +101,10 @@ constexpr Option kOptions[] = {
     {"fp32_convolution", "EPFORGE_CANN_EMULATOR_FP32_CONVOLUTION", "accept", "accept or refuse",
      SetFp32Convolution},
     {"wrong_result", "EPFORGE_CANN_EMULATOR_WRONG_RESULT", "", "an operator such as aclnnRelu",
-     SetWrongResult},
+     SetOperator<&Settings::wrong_result>},
+    {"refuse", "EPFORGE_CANN_EMULATOR_REFUSE", "", "an operator such as aclnnRelu",
+     SetOperator<&Settings::refuse>},
+    {"call_log", "EPFORGE_CANN_EMULATOR_CALL_LOG", "", "a folder that exists", SetCallLog},
     {"fail_call", "EPFORGE_CANN_EMULATOR_FAIL_CALL", "0", "a number of calls",
      SetNumber<&Settings::fail_call>},
 };

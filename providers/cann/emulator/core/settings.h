@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "core/chips.h"
+
 namespace cann_emulator {
 
-enum class Chip { kA2, k310P };
 enum class Kernels { kInstalled, kMissing, kOtherChip };
 
 struct Settings {
@@ -28,6 +29,10 @@ struct Settings {
   Kernels kernels;
   bool refuses_fp32_convolution;
   std::string wrong_result;
+  // The operator whose GetWorkspaceSize turns every call down.
+  std::string refuse;
+  // A folder.
+  std::string call_log;
   // Counts down to the call that fails.
   int64_t fail_call;
 

@@ -68,7 +68,7 @@ constexpr Binary kAnd{kAllTypes, BOTH_KINDS(a != 0 && b != 0), true};
 constexpr Binary kOr{kAllTypes, BOTH_KINDS(a != 0 || b != 0), true};
 
 Binary MinimumOn(Chip chip) {
-  return {chip == Chip::k310P ? kNumbers : kAllTypes, Smaller<double>, Smaller<int64_t>};
+  return {chip.IsIn(k310P) ? kNumbers : kAllTypes, Smaller<double>, Smaller<int64_t>};
 }
 
 aclDataType Promote(aclDataType a, aclDataType b) {
@@ -174,8 +174,8 @@ void PlanDivision(Plan& plan, const aclTensor* self, const aclTensor* other, int
   const aclDataType result_type = mode == kNone && !IsReal(both.type) ? ACL_FLOAT : both.type;
   const Tensor y = PlanResult(plan, out, result_type, both.shape);
   const bool keeps_integers =
-      mode == kFloor || (mode == kTruncate && plan.chip == Chip::kA2 && both.a.type == ACL_INT32 &&
-                         both.b.type == ACL_INT32);
+      mode == kFloor || (mode == kTruncate && plan.chip.IsIn(kA2AndA3) &&
+                         both.a.type == ACL_INT32 && both.b.type == ACL_INT32);
   if (!IsReal(both.type) && !keeps_integers) both.type = ACL_FLOAT;
   plan.kernel = [=](const Operands& at) {
     if (!IsReal(both.type)) {
@@ -242,9 +242,9 @@ void PlanWhere(Plan& plan, const aclTensor* condition, const aclTensor* self,
 
 }  // namespace
 
-#define DEFINE_BINARY(Name, binary)                                                        \
-  DEFINE_OPERATOR(Name, PlanBinary(plan, self, other, out, binary), const aclTensor* self, \
-                  const aclTensor* other, aclTensor* out)
+#define DEFINE_BINARY(Name, binary)                                                     \
+  DEFINE_OPERATOR(Name, PlanBinary(plan, self, other, out, binary), (self, other, out), \
+                  const aclTensor* self, const aclTensor* other, aclTensor* out)
 
 DEFINE_BINARY(Mul, kMul)
 DEFINE_BINARY(PowTensorTensor, kPow)
@@ -257,19 +257,22 @@ DEFINE_BINARY(GeTensor, kGreaterOrEqual)
 DEFINE_BINARY(LogicalAnd, kAnd)
 DEFINE_BINARY(LogicalOr, kOr)
 
-DEFINE_OPERATOR(Add, PlanBinary(plan, self, other, out, kAdd, &alpha), const aclTensor* self,
-                const aclTensor* other, const aclScalar* alpha, aclTensor* out)
-DEFINE_OPERATOR(Sub, PlanBinary(plan, self, other, out, kSub, &alpha), const aclTensor* self,
-                const aclTensor* other, const aclScalar* alpha, aclTensor* out)
-DEFINE_OPERATOR(Div, PlanDivision(plan, self, other, kNone, out), const aclTensor* self,
-                const aclTensor* other, aclTensor* out)
-DEFINE_OPERATOR(DivMod, PlanDivision(plan, self, other, mode, out), const aclTensor* self,
-                const aclTensor* other, int mode, aclTensor* out)
-DEFINE_OPERATOR(Muls, PlanScalarProduct(plan, self, other, out), const aclTensor* self,
-                const aclScalar* other, aclTensor* out)
-DEFINE_OPERATOR(PowTensorScalar, PlanScalarPower(plan, self, exponent, out), const aclTensor* self,
-                const aclScalar* exponent, const aclTensor* out)
-DEFINE_OPERATOR(SWhere, PlanWhere(plan, condition, self, other, out), const aclTensor* condition,
+DEFINE_OPERATOR(Add, PlanBinary(plan, self, other, out, kAdd, &alpha), (self, other, alpha, out),
+                const aclTensor* self, const aclTensor* other, const aclScalar* alpha,
+                aclTensor* out)
+DEFINE_OPERATOR(Sub, PlanBinary(plan, self, other, out, kSub, &alpha), (self, other, alpha, out),
+                const aclTensor* self, const aclTensor* other, const aclScalar* alpha,
+                aclTensor* out)
+DEFINE_OPERATOR(Div, PlanDivision(plan, self, other, kNone, out), (self, other, out),
                 const aclTensor* self, const aclTensor* other, aclTensor* out)
+DEFINE_OPERATOR(DivMod, PlanDivision(plan, self, other, mode, out), (self, other, mode, out),
+                const aclTensor* self, const aclTensor* other, int mode, aclTensor* out)
+DEFINE_OPERATOR(Muls, PlanScalarProduct(plan, self, other, out), (self, other, out),
+                const aclTensor* self, const aclScalar* other, aclTensor* out)
+DEFINE_OPERATOR(PowTensorScalar, PlanScalarPower(plan, self, exponent, out), (self, exponent, out),
+                const aclTensor* self, const aclScalar* exponent, const aclTensor* out)
+DEFINE_OPERATOR(SWhere, PlanWhere(plan, condition, self, other, out), (condition, self, other, out),
+                const aclTensor* condition, const aclTensor* self, const aclTensor* other,
+                aclTensor* out)
 
 }  // namespace cann_emulator

@@ -117,17 +117,18 @@ void PlanPad(Plan& plan, const aclTensor* self, const aclIntArray* pad, const ac
 
 }  // namespace
 
-DEFINE_OPERATOR(Cast, PlanCast(plan, self, type, out), const aclTensor* self, aclDataType type,
-                aclTensor* out)
-DEFINE_OPERATOR(InplaceCopy, PlanInplaceCopy(plan, self, source), aclTensor* self,
+DEFINE_OPERATOR(Cast, PlanCast(plan, self, type, out), (self, type, out), const aclTensor* self,
+                aclDataType type, aclTensor* out)
+DEFINE_OPERATOR(InplaceCopy, PlanInplaceCopy(plan, self, source), (self, source), aclTensor* self,
                 const aclTensor* source)
-DEFINE_OPERATOR(InplaceFillScalar, PlanFill(plan, self, value), aclTensor* self,
+DEFINE_OPERATOR(InplaceFillScalar, PlanFill(plan, self, value), (self, value), aclTensor* self,
                 const aclScalar* value)
-DEFINE_OPERATOR(Permute, PlanPermute(plan, self, dims, out), const aclTensor* self,
-                const aclIntArray* dims, aclTensor* out)
-DEFINE_OPERATOR(Cat, PlanCat(plan, tensors, dim, out), const aclTensorList* tensors, int64_t dim,
+DEFINE_OPERATOR(Permute, PlanPermute(plan, self, dims, out), (self, dims, out),
+                const aclTensor* self, const aclIntArray* dims, aclTensor* out)
+DEFINE_OPERATOR(Cat, PlanCat(plan, tensors, dim, out), (tensors, dim, out),
+                const aclTensorList* tensors, int64_t dim, aclTensor* out)
+DEFINE_OPERATOR(ConstantPadNd, PlanPad(plan, self, pad, value, out), (self, pad, value, out),
+                const aclTensor* self, const aclIntArray* pad, const aclScalar* value,
                 aclTensor* out)
-DEFINE_OPERATOR(ConstantPadNd, PlanPad(plan, self, pad, value, out), const aclTensor* self,
-                const aclIntArray* pad, const aclScalar* value, aclTensor* out)
 
 }  // namespace cann_emulator

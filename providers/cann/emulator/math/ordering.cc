@@ -98,13 +98,14 @@ void PlanRange(Plan& plan, const aclScalar* start, const aclScalar* end, const a
 
 }  // namespace
 
-DEFINE_OPERATOR(Arange, PlanRange(plan, start, end, step, out), const aclScalar* start,
-                const aclScalar* end, const aclScalar* step, aclTensor* out)
+DEFINE_OPERATOR(Arange, PlanRange(plan, start, end, step, out), (start, end, step, out),
+                const aclScalar* start, const aclScalar* end, const aclScalar* step, aclTensor* out)
 
 DEFINE_OPERATOR(Sort, PlanSort(plan, self, stable, dim, descending, values, indices),
-                const aclTensor* self, bool stable, int64_t dim, bool descending, aclTensor* values,
-                aclTensor* indices)
+                (self, stable, dim, descending, values, indices), const aclTensor* self,
+                bool stable, int64_t dim, bool descending, aclTensor* values, aclTensor* indices)
 DEFINE_OPERATOR(CumsumV2, PlanCumsum(plan, self, dim, exclusive, reverse, out),
-                const aclTensor* self, int64_t dim, bool exclusive, bool reverse, aclTensor* out)
+                (self, dim, exclusive, reverse, out), const aclTensor* self, int64_t dim,
+                bool exclusive, bool reverse, aclTensor* out)
 
 }  // namespace cann_emulator

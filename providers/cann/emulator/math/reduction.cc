@@ -115,7 +115,7 @@ void PlanArgMax(Plan& plan, const aclTensor* self, int64_t dim, bool keep_dims, 
 
 void PlanArgMin(Plan& plan, const aclTensor* self, int64_t dim, bool keep_dims, aclTensor* out) {
   const Tensor x = plan.Input(self, "self", kNumbers, {1, 8});
-  Require(plan.chip != Chip::k310P || IsReal(x.type) || x.rank() <= 7,
+  Require(plan.chip.IsIn(~k310P) || IsReal(x.type) || x.rank() <= 7,
           "on this chip integers cannot have rank 8");
   PlanReduction(plan, Fold::kArgMin, x, {dim}, keep_dims, out, Only(ACL_INT64));
 }
@@ -123,18 +123,18 @@ void PlanArgMin(Plan& plan, const aclTensor* self, int64_t dim, bool keep_dims, 
 }  // namespace
 
 DEFINE_OPERATOR(Mean, PlanTotal(plan, Fold::kMean, self, dims, keep, type, out),
-                const aclTensor* self, const aclIntArray* dims, bool keep, aclDataType type,
-                aclTensor* out)
+                (self, dims, keep, type, out), const aclTensor* self, const aclIntArray* dims,
+                bool keep, aclDataType type, aclTensor* out)
 DEFINE_OPERATOR(ReduceSum, PlanTotal(plan, Fold::kSum, self, dims, keep, type, out),
-                const aclTensor* self, const aclIntArray* dims, bool keep, aclDataType type,
-                aclTensor* out)
-DEFINE_OPERATOR(Amax, PlanExtreme(plan, Fold::kMax, self, dims, keep, out), const aclTensor* self,
-                const aclIntArray* dims, bool keep, aclTensor* out)
-DEFINE_OPERATOR(Amin, PlanExtreme(plan, Fold::kMin, self, dims, keep, out), const aclTensor* self,
-                const aclIntArray* dims, bool keep, aclTensor* out)
-DEFINE_OPERATOR(ArgMax, PlanArgMax(plan, self, dim, keep, out), const aclTensor* self, int64_t dim,
-                bool keep, aclTensor* out)
-DEFINE_OPERATOR(ArgMin, PlanArgMin(plan, self, dim, keep, out), const aclTensor* self, int64_t dim,
-                bool keep, aclTensor* out)
+                (self, dims, keep, type, out), const aclTensor* self, const aclIntArray* dims,
+                bool keep, aclDataType type, aclTensor* out)
+DEFINE_OPERATOR(Amax, PlanExtreme(plan, Fold::kMax, self, dims, keep, out), (self, dims, keep, out),
+                const aclTensor* self, const aclIntArray* dims, bool keep, aclTensor* out)
+DEFINE_OPERATOR(Amin, PlanExtreme(plan, Fold::kMin, self, dims, keep, out), (self, dims, keep, out),
+                const aclTensor* self, const aclIntArray* dims, bool keep, aclTensor* out)
+DEFINE_OPERATOR(ArgMax, PlanArgMax(plan, self, dim, keep, out), (self, dim, keep, out),
+                const aclTensor* self, int64_t dim, bool keep, aclTensor* out)
+DEFINE_OPERATOR(ArgMin, PlanArgMin(plan, self, dim, keep, out), (self, dim, keep, out),
+                const aclTensor* self, int64_t dim, bool keep, aclTensor* out)
 
 }  // namespace cann_emulator

@@ -100,8 +100,9 @@ DEFINE_UNARY(Atanh, kReals, REAL_MAP(std::atanh(x)))
 DEFINE_UNARY(Sign, kReals | kIndices | Only(ACL_BOOL),
              REAL_MAP(std::isnan(x) ? x : (x > 0) - (x < 0)), SignOf, Ranks{1, 8})
 
-DEFINE_OPERATOR(LogicalNot, PlanLogicalNot(plan, self, out), const aclTensor* self, aclTensor* out)
-DEFINE_OPERATOR(Clamp, PlanClamp(plan, self, min, max, out), const aclTensor* self,
-                const aclScalar* min, const aclScalar* max, aclTensor* out)
+DEFINE_OPERATOR(LogicalNot, PlanLogicalNot(plan, self, out), (self, out), const aclTensor* self,
+                aclTensor* out)
+DEFINE_OPERATOR(Clamp, PlanClamp(plan, self, min, max, out), (self, min, max, out),
+                const aclTensor* self, const aclScalar* min, const aclScalar* max, aclTensor* out)
 
 }  // namespace cann_emulator

@@ -52,26 +52,27 @@ DEFINE_UNARY(Silu, kFloats, REAL_MAP(x / (1 + std::exp(-x))))
 DEFINE_UNARY(Mish, kFloats, REAL_MAP(std::tanh(std::log1p(std::exp(x))) * x))
 
 // CANN declares the output of these two const.
-DEFINE_OPERATOR(Relu, PlanUnary(plan, self, out, kRelu), const aclTensor* self,
+DEFINE_OPERATOR(Relu, PlanUnary(plan, self, out, kRelu), (self, out), const aclTensor* self,
                 const aclTensor* out)
-DEFINE_OPERATOR(Hardswish, PlanUnary(plan, self, out, kHardswish), const aclTensor* self,
-                const aclTensor* out)
+DEFINE_OPERATOR(Hardswish, PlanUnary(plan, self, out, kHardswish), (self, out),
+                const aclTensor* self, const aclTensor* out)
 
-DEFINE_OPERATOR(GeluV2, PlanGelu(plan, x, approximate, y), const aclTensor* x, int64_t approximate,
-                aclTensor* y)
-DEFINE_OPERATOR(LeakyRelu, PlanLeakyRelu(plan, self, slope, out), const aclTensor* self,
-                const aclScalar* slope, aclTensor* out)
+DEFINE_OPERATOR(GeluV2, PlanGelu(plan, x, approximate, y), (x, approximate, y), const aclTensor* x,
+                int64_t approximate, aclTensor* y)
+DEFINE_OPERATOR(LeakyRelu, PlanLeakyRelu(plan, self, slope, out), (self, slope, out),
+                const aclTensor* self, const aclScalar* slope, aclTensor* out)
 DEFINE_OPERATOR(Elu,
                 PlanUnary(plan, self, out, kElu,
                           {RealArgument(plan, alpha, "alpha"), RealArgument(plan, scale, "scale"),
                            RealArgument(plan, input_scale, "inputScale")}),
-                const aclTensor* self, const aclScalar* alpha, const aclScalar* scale,
-                const aclScalar* input_scale, aclTensor* out)
+                (self, alpha, scale, input_scale, out), const aclTensor* self,
+                const aclScalar* alpha, const aclScalar* scale, const aclScalar* input_scale,
+                aclTensor* out)
 DEFINE_OPERATOR(Softplus,
                 PlanUnary(plan, self, out, kSoftplus,
                           {RealArgument(plan, beta, "beta"),
                            RealArgument(plan, threshold, "threshold")}),
-                const aclTensor* self, const aclScalar* beta, const aclScalar* threshold,
-                aclTensor* out)
+                (self, beta, threshold, out), const aclTensor* self, const aclScalar* beta,
+                const aclScalar* threshold, aclTensor* out)
 
 }  // namespace cann_emulator

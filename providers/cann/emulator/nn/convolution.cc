@@ -145,15 +145,17 @@ void CheckChipLimits(const Convolution& conv, const Tensor& x, Chip chip) {
     }
     if (is_3d) Require(axis.kernel <= 511, "the kernel is over 511");
     if (is_3d) Require(axis.stride <= 63, "a stride is over 63");
-    if (chip == Chip::k310P) {
-      Require((conv.is_transposed ? axis.positions : axis.image) <= 4096,
-              "on this chip the input cannot be over 4096");
+    if ((conv.is_transposed ? axis.positions : axis.image) > chip.most_image_extent) {
+      Violate(kInvalidArgument, "on this chip the input cannot be over %d",
+              static_cast<int>(chip.most_image_extent));
     }
   }
-  if (chip != Chip::k310P) return;
+  if (chip.IsIn(kA2AndA3)) return;
   for (const Slide& axis : conv.axes) Require(axis.kernel <= 255, "the kernel is over 255");
   Require(!is_3d || (x.type == ACL_FLOAT16 && !conv.is_transposed),
           "on this chip a 3-D convolution must be forward and float16");
+  Require((conv.is_transposed ? chip.transposed_axes : chip.convolution_axes).Has(x.rank() - 2),
+          "this chip has no such convolution");
 }
 
 // Fills in the lengths of `axis`, and returns the output's.
@@ -182,39 +184,48 @@ extern "C" aclnnStatus aclnnConvolutionGetWorkspaceSize(
     const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation,
     bool transposed, const aclIntArray* output_padding, int64_t groups, aclTensor* output,
     int8_t cube_math_type, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__, size, executor, [&](Plan& plan) {
-    const Tensor x = plan.Input(input, "input", kFloats, {3, 5});
-    const Tensor w = plan.Input(weight, "weight", Only(x.type), {x.rank(), x.rank()});
-    CheckChannels(x, w, groups, transposed);
+  return Prepare(
+      __func__,
+      {input, weight, bias, stride, padding, dilation, transposed, output_padding, groups, output,
+       cube_math_type},
+      size, executor, [&](Plan& plan) {
+        const Tensor x = plan.Input(input, "input", kFloats, {3, 5});
+        const Tensor w = plan.Input(weight, "weight", Only(x.type), {x.rank(), x.rank()});
+        CheckChannels(x, w, groups, transposed);
 
-    const size_t spatial = x.shape.size() - 2;
-    const Shape strides = plan.Integers(stride, "stride");
-    const Shape pads = plan.Integers(padding, "padding");
-    const Shape dilations = plan.Integers(dilation, "dilation");
-    const Shape output_pads = plan.Integers(output_padding, "outputPadding");
-    Require(strides.size() == spatial && pads.size() == spatial && dilations.size() == spatial &&
-                (!transposed || output_pads.size() == spatial),
-            "strides, pads and dilations need one value for each spatial axis");
+        const size_t spatial = x.shape.size() - 2;
+        const Shape strides = plan.Integers(stride, "stride");
+        const Shape pads = plan.Integers(padding, "padding");
+        const Shape dilations = plan.Integers(dilation, "dilation");
+        const Shape output_pads = plan.Integers(output_padding, "outputPadding");
+        Require(strides.size() == spatial && pads.size() == spatial &&
+                    dilations.size() == spatial && (!transposed || output_pads.size() == spatial),
+                "strides, pads and dilations need one value for each spatial axis");
 
-    Convolution conv{{}, groups, transposed, CubePrecision(plan.chip, x.type, cube_math_type)};
-    Shape shape{x.shape[0], transposed ? w.shape[1] * groups : w.shape[0]};
-    for (size_t i = 0; i < spatial; ++i) {
-      Slide& axis = conv.axes[conv.axes.size() - spatial + i];
-      axis = {0, 0, w.shape[2 + i], strides[i], pads[i], dilations[i]};
-      shape.push_back(SizeAxis(axis, x.shape[2 + i], transposed, transposed ? output_pads[i] : 0));
-    }
-    CheckChipLimits(conv, x, plan.chip);
-    const bool has_bias = bias != nullptr;
-    const Tensor b = has_bias ? plan.InputShaped(bias, "bias", Only(x.type), {shape[1]}) : Tensor{};
-    const Tensor y = plan.OutputLike(output, x, shape);
-    if (TheSettings().refuses_fp32_convolution && x.type == ACL_FLOAT &&
-        cube_math_type == kKeepType) {
-      Decline(kInvalidArgument, "float is not supported with cubeMathType 0");
-    }
-    plan.kernel = [=](const Operands& at) {
-      Convolve(conv, at(x), at(w), has_bias ? Read<float>(at(b)) : std::vector<float>(), at(y));
-    };
-  });
+        Convolution conv{{},
+                         groups,
+                         transposed,
+                         CubePrecision(plan.chip.convolves_float, x.type, cube_math_type)};
+        Shape shape{x.shape[0], transposed ? w.shape[1] * groups : w.shape[0]};
+        for (size_t i = 0; i < spatial; ++i) {
+          Slide& axis = conv.axes[conv.axes.size() - spatial + i];
+          axis = {0, 0, w.shape[2 + i], strides[i], pads[i], dilations[i]};
+          shape.push_back(
+              SizeAxis(axis, x.shape[2 + i], transposed, transposed ? output_pads[i] : 0));
+        }
+        CheckChipLimits(conv, x, plan.chip);
+        const bool has_bias = bias != nullptr;
+        const Tensor b =
+            has_bias ? plan.InputShaped(bias, "bias", Only(x.type), {shape[1]}) : Tensor{};
+        const Tensor y = plan.OutputLike(output, x, shape);
+        if (TheSettings().refuses_fp32_convolution && x.type == ACL_FLOAT &&
+            cube_math_type == kKeepType) {
+          Decline(kInvalidArgument, "float is not supported with cubeMathType 0");
+        }
+        plan.kernel = [=](const Operands& at) {
+          Convolve(conv, at(x), at(w), has_bias ? Read<float>(at(b)) : std::vector<float>(), at(y));
+        };
+      });
 }
 DEFINE_LAUNCH(Convolution)
 

@@ -58,16 +58,16 @@ float ToHf32(float value) {
 
 }  // namespace
 
-Precision CubePrecision(Chip chip, aclDataType type, int8_t cube_math_type) {
+Precision CubePrecision(bool has_float, aclDataType type, int8_t cube_math_type) {
   Require(cube_math_type >= kKeepType && cube_math_type <= kUseHf32, "cubeMathType is not 0 to 3");
-  Require(cube_math_type != kUseHf32 || (chip == Chip::kA2 && type == ACL_FLOAT),
+  Require(cube_math_type != kUseHf32 || (has_float && type == ACL_FLOAT),
           "cubeMathType 3 needs float and a chip with HF32");
   if (type != ACL_FLOAT) return Precision::kAsStored;
   if (cube_math_type == kKeepType) {
-    Require(chip == Chip::kA2, "this chip cannot keep float: cubeMathType must be 1 or 2");
+    Require(has_float, "this chip cannot keep float: cubeMathType must be 1 or 2");
     return Precision::kAsStored;
   }
-  return chip == Chip::kA2 && cube_math_type != kUseFp16 ? Precision::kHf32 : Precision::kFp16;
+  return has_float && cube_math_type != kUseFp16 ? Precision::kHf32 : Precision::kFp16;
 }
 
 void RoundOperand(Precision precision, std::vector<float>& values) {

@@ -11,7 +11,8 @@ enum CubeMath { kKeepType = 0, kAllowLowerPrecision = 1, kUseFp16 = 2, kUseHf32 
 // What the operands are rounded to. Sums are kept in fp32 in every case.
 enum class Precision { kAsStored, kHf32, kFp16 };
 
-Precision CubePrecision(Chip chip, aclDataType type, int8_t cube_math_type);
+// `has_float` is the chip's `multiplies_float` or `convolves_float`.
+Precision CubePrecision(bool has_float, aclDataType type, int8_t cube_math_type);
 
 void RoundOperand(Precision precision, std::vector<float>& values);
 // For convolutions and pools: in fp16 the result is fp16 too, even if it is then widened.

@@ -147,19 +147,22 @@ void PlanRunUpdate(Plan& plan, aclTensor* data, const aclTensor* indices, const 
 }  // namespace
 
 DEFINE_OPERATOR(InplaceScatterUpdate, PlanRunUpdate(plan, data, indices, updates, axis),
-                aclTensor* data, const aclTensor* indices, const aclTensor* updates, int64_t axis)
-DEFINE_OPERATOR(InplaceIndexCopy, PlanIndexCopy(plan, self, dim, index, source), aclTensor* self,
-                int64_t dim, const aclTensor* index, const aclTensor* source)
+                (data, indices, updates, axis), aclTensor* data, const aclTensor* indices,
+                const aclTensor* updates, int64_t axis)
+DEFINE_OPERATOR(InplaceIndexCopy, PlanIndexCopy(plan, self, dim, index, source),
+                (self, dim, index, source), aclTensor* self, int64_t dim, const aclTensor* index,
+                const aclTensor* source)
 DEFINE_OPERATOR(IndexAdd, PlanIndexAdd(plan, self, dim, index, source, alpha, out),
-                const aclTensor* self, int64_t dim, const aclTensor* index, const aclTensor* source,
-                const aclScalar* alpha, aclTensor* out)
-DEFINE_OPERATOR(Flip, PlanFlip(plan, self, dims, out), const aclTensor* self,
+                (self, dim, index, source, alpha, out), const aclTensor* self, int64_t dim,
+                const aclTensor* index, const aclTensor* source, const aclScalar* alpha,
+                aclTensor* out)
+DEFINE_OPERATOR(Flip, PlanFlip(plan, self, dims, out), (self, dims, out), const aclTensor* self,
                 const aclIntArray* dims, aclTensor* out)
 
 extern "C" aclnnStatus aclnnGatherV2GetWorkspaceSize(const aclTensor* self, int64_t dim,
                                                      const aclTensor* index, aclTensor* out,
                                                      uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__, size, executor, [&](Plan& plan) {
+  return Prepare(__func__, {self, dim, index, out}, size, executor, [&](Plan& plan) {
     const Tensor data = plan.Input(self, "self", plan.AndBfloat16(kAllTypes), {1, 8});
     const Tensor indices = plan.Input(index, "index", kIndices, {1, 8});
     const int64_t axis = CheckAxis(dim, data.rank());

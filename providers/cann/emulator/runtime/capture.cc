@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/settings.h"
 #include "core/stream.h"
 
 namespace cann_emulator {
@@ -30,6 +31,9 @@ extern "C" {
 aclError aclmdlRICaptureBegin(aclrtStream handle, aclmdlRICaptureMode mode) {
   return Call(__func__, ACL_ERROR_INTERNAL_ERROR, [&] {
     const std::shared_ptr<Stream> stream = FindStream(handle);
+    if (!TheSettings().chip.can_capture) {
+      Decline(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "this chip cannot capture");
+    }
     if (handle == nullptr) {
       Violate(kDefaultStreamInCapture, "the default stream cannot be captured");
     }

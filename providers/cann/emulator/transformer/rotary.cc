@@ -36,7 +36,7 @@ void PlanRotation(Plan& plan, const aclTensor* input, const aclTensor* cos, cons
 }  // namespace
 
 DEFINE_OPERATOR(RotaryPositionEmbedding, PlanRotation(plan, x, cos, sin, mode, out),
-                const aclTensor* x, const aclTensor* cos, const aclTensor* sin, int64_t mode,
-                aclTensor* out)
+                (x, cos, sin, mode, out), const aclTensor* x, const aclTensor* cos,
+                const aclTensor* sin, int64_t mode, aclTensor* out)
 
 }  // namespace cann_emulator
