@@ -184,48 +184,42 @@ extern "C" aclnnStatus aclnnConvolutionGetWorkspaceSize(
     const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation,
     bool transposed, const aclIntArray* output_padding, int64_t groups, aclTensor* output,
     int8_t cube_math_type, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(
-      __func__,
-      {input, weight, bias, stride, padding, dilation, transposed, output_padding, groups, output,
-       cube_math_type},
-      size, executor, [&](Plan& plan) {
-        const Tensor x = plan.Input(input, "input", kFloats, {3, 5});
-        const Tensor w = plan.Input(weight, "weight", Only(x.type), {x.rank(), x.rank()});
-        CheckChannels(x, w, groups, transposed);
+  const Arguments arguments{input,      weight,         bias,   stride, padding,       dilation,
+                            transposed, output_padding, groups, output, cube_math_type};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    const Tensor x = plan.Input(input, "input", kFloats, {3, 5});
+    const Tensor w = plan.Input(weight, "weight", Only(x.type), {x.rank(), x.rank()});
+    CheckChannels(x, w, groups, transposed);
 
-        const size_t spatial = x.shape.size() - 2;
-        const Shape strides = plan.Integers(stride, "stride");
-        const Shape pads = plan.Integers(padding, "padding");
-        const Shape dilations = plan.Integers(dilation, "dilation");
-        const Shape output_pads = plan.Integers(output_padding, "outputPadding");
-        Require(strides.size() == spatial && pads.size() == spatial &&
-                    dilations.size() == spatial && (!transposed || output_pads.size() == spatial),
-                "strides, pads and dilations need one value for each spatial axis");
+    const size_t spatial = x.shape.size() - 2;
+    const Shape strides = plan.Integers(stride, "stride");
+    const Shape pads = plan.Integers(padding, "padding");
+    const Shape dilations = plan.Integers(dilation, "dilation");
+    const Shape output_pads = plan.Integers(output_padding, "outputPadding");
+    Require(strides.size() == spatial && pads.size() == spatial && dilations.size() == spatial &&
+                (!transposed || output_pads.size() == spatial),
+            "strides, pads and dilations need one value for each spatial axis");
 
-        Convolution conv{{},
-                         groups,
-                         transposed,
-                         CubePrecision(plan.chip.convolves_float, x.type, cube_math_type)};
-        Shape shape{x.shape[0], transposed ? w.shape[1] * groups : w.shape[0]};
-        for (size_t i = 0; i < spatial; ++i) {
-          Slide& axis = conv.axes[conv.axes.size() - spatial + i];
-          axis = {0, 0, w.shape[2 + i], strides[i], pads[i], dilations[i]};
-          shape.push_back(
-              SizeAxis(axis, x.shape[2 + i], transposed, transposed ? output_pads[i] : 0));
-        }
-        CheckChipLimits(conv, x, plan.chip);
-        const bool has_bias = bias != nullptr;
-        const Tensor b =
-            has_bias ? plan.InputShaped(bias, "bias", Only(x.type), {shape[1]}) : Tensor{};
-        const Tensor y = plan.OutputLike(output, x, shape);
-        if (TheSettings().refuses_fp32_convolution && x.type == ACL_FLOAT &&
-            cube_math_type == kKeepType) {
-          Decline(kInvalidArgument, "float is not supported with cubeMathType 0");
-        }
-        plan.kernel = [=](const Operands& at) {
-          Convolve(conv, at(x), at(w), has_bias ? Read<float>(at(b)) : std::vector<float>(), at(y));
-        };
-      });
+    Convolution conv{
+        {}, groups, transposed, CubePrecision(plan.chip.convolves_float, x.type, cube_math_type)};
+    Shape shape{x.shape[0], transposed ? w.shape[1] * groups : w.shape[0]};
+    for (size_t i = 0; i < spatial; ++i) {
+      Slide& axis = conv.axes[conv.axes.size() - spatial + i];
+      axis = {0, 0, w.shape[2 + i], strides[i], pads[i], dilations[i]};
+      shape.push_back(SizeAxis(axis, x.shape[2 + i], transposed, transposed ? output_pads[i] : 0));
+    }
+    CheckChipLimits(conv, x, plan.chip);
+    const bool has_bias = bias != nullptr;
+    const Tensor b = has_bias ? plan.InputShaped(bias, "bias", Only(x.type), {shape[1]}) : Tensor{};
+    const Tensor y = plan.OutputLike(output, x, shape);
+    if (TheSettings().refuses_fp32_convolution && x.type == ACL_FLOAT &&
+        cube_math_type == kKeepType) {
+      Decline(kInvalidArgument, "float is not supported with cubeMathType 0");
+    }
+    plan.kernel = [=](const Operands& at) {
+      Convolve(conv, at(x), at(w), has_bias ? Read<float>(at(b)) : std::vector<float>(), at(y));
+    };
+  });
 }
 DEFINE_LAUNCH(Convolution)
 

@@ -99,12 +99,11 @@ extern "C" aclnnStatus aclnnQuantMatmulV3GetWorkspaceSize(
     const aclTensor* x1, const aclTensor* x2, const aclTensor* scale, const aclTensor* offset,
     const aclTensor* bias, bool transpose_x1, bool transpose_x2, const aclTensor* out,
     uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__, {x1, x2, scale, offset, bias, transpose_x1, transpose_x2, out}, size,
-                 executor, [&](Plan& plan) {
-                   Require(!offset && !bias && !transpose_x1,
-                           "the emulator has no offset, bias or transposed x1");
-                   PlanIntegerProduct(plan, x1, x2, scale, out, transpose_x2);
-                 });
+  const Arguments arguments{x1, x2, scale, offset, bias, transpose_x1, transpose_x2, out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    Require(!offset && !bias && !transpose_x1, "the emulator has no offset, bias or transposed x1");
+    PlanIntegerProduct(plan, x1, x2, scale, out, transpose_x2);
+  });
 }
 DEFINE_LAUNCH(QuantMatmulV3)
 
@@ -140,35 +139,33 @@ extern "C" aclnnStatus aclnnAddmmGetWorkspaceSize(const aclTensor* self, const a
                                                   const aclScalar* alpha, aclTensor* out,
                                                   int8_t cube_math_type, uint64_t* size,
                                                   aclOpExecutor** executor) {
-  return Prepare(
-      __func__, {self, mat1, mat2, beta, alpha, out, cube_math_type}, size, executor,
-      [&](Plan& plan) {
-        const Tensor a = plan.Input(mat1, "mat1", plan.AndBfloat16(kFloats), {2, 2});
-        const Tensor b = plan.Input(mat2, "mat2", Only(a.type), {2, 2});
-        const Tensor c = plan.Input(self, "self", Only(a.type), {1, 2});
-        RequireSameDepth(a, b);
-        const Shape shape{a.shape[0], b.shape[1]};
-        Require(BroadcastShapes(c.shape, shape) == shape, "self does not broadcast to the product");
-        const Tensor y = plan.Output(out, "out", Only(a.type), shape);
-        const float c_scale = Factor(plan, beta, "beta", a.type);
-        const float product_scale = Factor(plan, alpha, "alpha", a.type);
-        const Precision precision =
-            CubePrecision(plan.chip.multiplies_float, a.type, cube_math_type);
-        const aclDataType sum_type = SumType(plan.chip, a.type, precision);
-        // Only a plain bias is added inside the matrix unit, before the sums are rounded.
-        const bool is_bias = c_scale == 1 && product_scale == 1 && c.size() == shape[1] &&
-                             c.shape.back() == shape[1];
-        plan.kernel = [=](const Operands& at) {
-          std::vector<float> result = MultiplyBatches(at(a), at(b), precision);
-          if (!is_bias) RoundTo(sum_type, result);
-          const std::vector<float> addend = Read<float>(at(c).BroadcastTo(shape));
-          for (size_t i = 0; i < result.size(); ++i) {
-            result[i] = product_scale * result[i] + (c_scale == 0 ? 0 : c_scale * addend[i]);
-          }
-          RoundTo(sum_type, result);
-          Write(result, at(y));
-        };
-      });
+  const Arguments arguments{self, mat1, mat2, beta, alpha, out, cube_math_type};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    const Tensor a = plan.Input(mat1, "mat1", plan.AndBfloat16(kFloats), {2, 2});
+    const Tensor b = plan.Input(mat2, "mat2", Only(a.type), {2, 2});
+    const Tensor c = plan.Input(self, "self", Only(a.type), {1, 2});
+    RequireSameDepth(a, b);
+    const Shape shape{a.shape[0], b.shape[1]};
+    Require(BroadcastShapes(c.shape, shape) == shape, "self does not broadcast to the product");
+    const Tensor y = plan.Output(out, "out", Only(a.type), shape);
+    const float c_scale = Factor(plan, beta, "beta", a.type);
+    const float product_scale = Factor(plan, alpha, "alpha", a.type);
+    const Precision precision = CubePrecision(plan.chip.multiplies_float, a.type, cube_math_type);
+    const aclDataType sum_type = SumType(plan.chip, a.type, precision);
+    // Only a plain bias is added inside the matrix unit, before the sums are rounded.
+    const bool is_bias =
+        c_scale == 1 && product_scale == 1 && c.size() == shape[1] && c.shape.back() == shape[1];
+    plan.kernel = [=](const Operands& at) {
+      std::vector<float> result = MultiplyBatches(at(a), at(b), precision);
+      if (!is_bias) RoundTo(sum_type, result);
+      const std::vector<float> addend = Read<float>(at(c).BroadcastTo(shape));
+      for (size_t i = 0; i < result.size(); ++i) {
+        result[i] = product_scale * result[i] + (c_scale == 0 ? 0 : c_scale * addend[i]);
+      }
+      RoundTo(sum_type, result);
+      Write(result, at(y));
+    };
+  });
 }
 DEFINE_LAUNCH(Addmm)
 

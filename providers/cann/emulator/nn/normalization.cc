@@ -129,45 +129,43 @@ extern "C" aclnnStatus aclnnBatchNormGetWorkspaceSize(
     const aclTensor* input, const aclTensor* weight, const aclTensor* bias, aclTensor* running_mean,
     aclTensor* running_var, bool training, double momentum, double epsilon, aclTensor* output,
     aclTensor* save_mean, aclTensor* save_invstd, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(
-      __func__,
-      {input, weight, bias, running_mean, running_var, training, momentum, epsilon, output,
-       save_mean, save_invstd},
-      size, executor, [&](Plan& plan) {
-        Require(!training, "training is not emulated");
-        const Tensor x = plan.Input(input, "input", kFloats, {2, 8});
-        if (x.rank() >= 3 && x.rank() <= 5) RequireNotNd(x);
-        const int64_t channels = x.shape[1];
-        const OptionalTensor scale = OptionalInput(plan, weight, "weight", kFloats, {channels});
-        const OptionalTensor shift = OptionalInput(plan, bias, "bias", kFloats, {channels});
-        const OptionalTensor mean =
-            OptionalInput(plan, running_mean, "runningMean", kFloats, {channels});
-        const OptionalTensor variance =
-            OptionalInput(plan, running_var, "runningVar", kFloats, {channels});
-        const Tensor y = plan.OutputLike(output, x, x.shape);
-        const Tensor saved_mean = plan.Output(save_mean, "saveMean", kFloats, {channels});
-        const Tensor saved_invstd = plan.Output(save_invstd, "saveInvstd", kFloats, {channels});
-        plan.kernel = [=](const Operands& at) {
-          const std::vector<float> scales = ReadOr(at, scale, channels, 1);
-          const std::vector<float> shifts = ReadOr(at, shift, channels, 0);
-          const std::vector<float> means = ReadOr(at, mean, channels, 0);
-          const std::vector<float> variances = ReadOr(at, variance, channels, 1);
-          std::vector<float> values = Read<float>(at(x));
-          const int64_t area = Product(x.shape, 2);
-          for (int64_t plane = 0; plane < x.shape[0] * channels; ++plane) {
-            const int64_t c = plane % channels;
-            const auto factor = static_cast<float>(scales[c] / std::sqrt(variances[c] + epsilon));
-            for (int64_t i = plane * area; i < (plane + 1) * area; ++i) {
-              values[i] = (values[i] - means[c]) * factor + shifts[c];
-            }
-          }
-          Write(values, at(y));
-          // Their contents are defined only in training.
-          const std::vector<float> undefined(channels, NAN);
-          Write(undefined, at(saved_mean));
-          Write(undefined, at(saved_invstd));
-        };
-      });
+  const Arguments arguments{input,    weight,  bias,   running_mean, running_var, training,
+                            momentum, epsilon, output, save_mean,    save_invstd};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    Require(!training, "training is not emulated");
+    const Tensor x = plan.Input(input, "input", kFloats, {2, 8});
+    if (x.rank() >= 3 && x.rank() <= 5) RequireNotNd(x);
+    const int64_t channels = x.shape[1];
+    const OptionalTensor scale = OptionalInput(plan, weight, "weight", kFloats, {channels});
+    const OptionalTensor shift = OptionalInput(plan, bias, "bias", kFloats, {channels});
+    const OptionalTensor mean =
+        OptionalInput(plan, running_mean, "runningMean", kFloats, {channels});
+    const OptionalTensor variance =
+        OptionalInput(plan, running_var, "runningVar", kFloats, {channels});
+    const Tensor y = plan.OutputLike(output, x, x.shape);
+    const Tensor saved_mean = plan.Output(save_mean, "saveMean", kFloats, {channels});
+    const Tensor saved_invstd = plan.Output(save_invstd, "saveInvstd", kFloats, {channels});
+    plan.kernel = [=](const Operands& at) {
+      const std::vector<float> scales = ReadOr(at, scale, channels, 1);
+      const std::vector<float> shifts = ReadOr(at, shift, channels, 0);
+      const std::vector<float> means = ReadOr(at, mean, channels, 0);
+      const std::vector<float> variances = ReadOr(at, variance, channels, 1);
+      std::vector<float> values = Read<float>(at(x));
+      const int64_t area = Product(x.shape, 2);
+      for (int64_t plane = 0; plane < x.shape[0] * channels; ++plane) {
+        const int64_t c = plane % channels;
+        const auto factor = static_cast<float>(scales[c] / std::sqrt(variances[c] + epsilon));
+        for (int64_t i = plane * area; i < (plane + 1) * area; ++i) {
+          values[i] = (values[i] - means[c]) * factor + shifts[c];
+        }
+      }
+      Write(values, at(y));
+      // Their contents are defined only in training.
+      const std::vector<float> undefined(channels, NAN);
+      Write(undefined, at(saved_mean));
+      Write(undefined, at(saved_invstd));
+    };
+  });
 }
 DEFINE_LAUNCH(BatchNorm)
 
@@ -175,41 +173,40 @@ extern "C" aclnnStatus aclnnLayerNormGetWorkspaceSize(
     const aclTensor* input, const aclIntArray* normalized_shape, const aclTensor* weight,
     const aclTensor* bias, double epsilon, aclTensor* out, aclTensor* mean_out, aclTensor* rstd_out,
     uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__,
-                 {input, normalized_shape, weight, bias, epsilon, out, mean_out, rstd_out}, size,
-                 executor, [&](Plan& plan) {
-                   const Tensor x = plan.Input(input, "input", kFloats, {1, 8});
-                   const Shape inner = plan.Integers(normalized_shape, "normalizedShape");
-                   Require(!inner.empty() && inner.size() <= x.shape.size() &&
-                               inner == Shape(x.shape.end() - inner.size(), x.shape.end()),
-                           "normalizedShape is not the end of the input's shape");
-                   const Types types = Only(x.type) | Only(ACL_FLOAT);
-                   const OptionalTensor scale = OptionalInput(plan, weight, "weight", types, inner);
-                   const OptionalTensor shift =
-                       OptionalInput(plan, bias, "bias", scale ? Only(scale->type) : types, inner);
-                   const Tensor y = plan.OutputLike(out, x, x.shape);
-                   Shape reduced(x.shape.begin(), x.shape.end() - inner.size());
-                   reduced.resize(x.shape.size(), 1);
-                   const Tensor mean = plan.Output(mean_out, "meanOut", Only(x.type), reduced);
-                   const Tensor rstd = plan.Output(rstd_out, "rstdOut", Only(x.type), reduced);
-                   const int64_t length = Product(inner);
-                   plan.kernel = [=](const Operands& at) {
-                     const std::vector<float> scales = ReadOr(at, scale, length, 1);
-                     const std::vector<float> shifts = ReadOr(at, shift, length, 0);
-                     std::vector<float> values = Read<float>(at(x));
-                     std::vector<double> means(mean.size());
-                     std::vector<double> rstds(rstd.size());
-                     for (size_t row = 0; row < means.size(); ++row) {
-                       float* first = &values[row * length];
-                       std::tie(means[row], rstds[row]) = Standardize(first, length, epsilon);
-                       for (int64_t i = 0; i < length; ++i)
-                         first[i] = first[i] * scales[i] + shifts[i];
-                     }
-                     Write(values, at(y));
-                     Write(means, at(mean));
-                     Write(rstds, at(rstd));
-                   };
-                 });
+  const Arguments arguments{input, normalized_shape, weight,  bias, epsilon,
+                            out,   mean_out,         rstd_out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    const Tensor x = plan.Input(input, "input", kFloats, {1, 8});
+    const Shape inner = plan.Integers(normalized_shape, "normalizedShape");
+    Require(!inner.empty() && inner.size() <= x.shape.size() &&
+                inner == Shape(x.shape.end() - inner.size(), x.shape.end()),
+            "normalizedShape is not the end of the input's shape");
+    const Types types = Only(x.type) | Only(ACL_FLOAT);
+    const OptionalTensor scale = OptionalInput(plan, weight, "weight", types, inner);
+    const OptionalTensor shift =
+        OptionalInput(plan, bias, "bias", scale ? Only(scale->type) : types, inner);
+    const Tensor y = plan.OutputLike(out, x, x.shape);
+    Shape reduced(x.shape.begin(), x.shape.end() - inner.size());
+    reduced.resize(x.shape.size(), 1);
+    const Tensor mean = plan.Output(mean_out, "meanOut", Only(x.type), reduced);
+    const Tensor rstd = plan.Output(rstd_out, "rstdOut", Only(x.type), reduced);
+    const int64_t length = Product(inner);
+    plan.kernel = [=](const Operands& at) {
+      const std::vector<float> scales = ReadOr(at, scale, length, 1);
+      const std::vector<float> shifts = ReadOr(at, shift, length, 0);
+      std::vector<float> values = Read<float>(at(x));
+      std::vector<double> means(mean.size());
+      std::vector<double> rstds(rstd.size());
+      for (size_t row = 0; row < means.size(); ++row) {
+        float* first = &values[row * length];
+        std::tie(means[row], rstds[row]) = Standardize(first, length, epsilon);
+        for (int64_t i = 0; i < length; ++i) first[i] = first[i] * scales[i] + shifts[i];
+      }
+      Write(values, at(y));
+      Write(means, at(mean));
+      Write(rstds, at(rstd));
+    };
+  });
 }
 DEFINE_LAUNCH(LayerNorm)
 

@@ -101,28 +101,27 @@ extern "C" aclnnStatus aclnnMaxPoolGetWorkspaceSize(
     const aclTensor* self, const aclIntArray* kernel_shape, const aclIntArray* strides,
     int64_t auto_pad, const aclIntArray* pads, const aclIntArray* dilations, int64_t ceil_mode,
     aclTensor* out, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(
-      __func__, {self, kernel_shape, strides, auto_pad, pads, dilations, ceil_mode, out}, size,
-      executor, [&](Plan& plan) {
-        if (plan.chip.IsIn(k310P)) Decline(kKernelNotFound, "this chip has no kernel for it");
-        const Tensor x = plan.Input(self, "self", kFloats, {3, 4});
-        Require(auto_pad == 0, "autoPad must be 0");
-        const Shape steps = plan.Integers(dilations, "dilations");
-        Require(steps.size() <= 4 && steps.size() != 3 && steps == Shape(steps.size(), 1),
-                "dilations must be 0, 1, 2 or 4 ones");
-        Shape sides = plan.Integers(pads, "pads");
-        Require(sides.size() <= 4 && sides.size() != 3, "pads needs 0, 1, 2 or 4 values");
-        if (sides.empty()) sides.push_back(0);
-        const auto side = [&](size_t i) { return sides[i % sides.size()]; };
-        const Pair kernel = ReadPair(plan, kernel_shape, "kernelShape");
-        const Pair ones{1, 1};
-        const Pooling pooling = SizePooling(x, kernel, ReadPair(plan, strides, "strides", &ones),
-                                            {side(0), side(1)}, {side(2), side(3)}, ceil_mode != 0);
-        const Tensor y = plan.OutputLike(out, x, pooling.shape);
-        plan.kernel = [=](const Operands& at) {
-          Write(PoolMaxima(pooling, Read<float>(at(x))), at(y));
-        };
-      });
+  const Arguments arguments{self, kernel_shape, strides, auto_pad, pads, dilations, ceil_mode, out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    if (plan.chip.IsIn(k310P)) Decline(kKernelNotFound, "this chip has no kernel for it");
+    const Tensor x = plan.Input(self, "self", kFloats, {3, 4});
+    Require(auto_pad == 0, "autoPad must be 0");
+    const Shape steps = plan.Integers(dilations, "dilations");
+    Require(steps.size() <= 4 && steps.size() != 3 && steps == Shape(steps.size(), 1),
+            "dilations must be 0, 1, 2 or 4 ones");
+    Shape sides = plan.Integers(pads, "pads");
+    Require(sides.size() <= 4 && sides.size() != 3, "pads needs 0, 1, 2 or 4 values");
+    if (sides.empty()) sides.push_back(0);
+    const auto side = [&](size_t i) { return sides[i % sides.size()]; };
+    const Pair kernel = ReadPair(plan, kernel_shape, "kernelShape");
+    const Pair ones{1, 1};
+    const Pooling pooling = SizePooling(x, kernel, ReadPair(plan, strides, "strides", &ones),
+                                        {side(0), side(1)}, {side(2), side(3)}, ceil_mode != 0);
+    const Tensor y = plan.OutputLike(out, x, pooling.shape);
+    plan.kernel = [=](const Operands& at) {
+      Write(PoolMaxima(pooling, Read<float>(at(x))), at(y));
+    };
+  });
 }
 DEFINE_LAUNCH(MaxPool)
 
@@ -130,34 +129,31 @@ extern "C" aclnnStatus aclnnAvgPool2dGetWorkspaceSize(
     const aclTensor* self, const aclIntArray* kernel_size, const aclIntArray* strides,
     const aclIntArray* paddings, bool ceil_mode, bool count_include_pad, int64_t divisor_override,
     int8_t cube_math_type, aclTensor* out, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(
-      __func__,
-      {self, kernel_size, strides, paddings, ceil_mode, count_include_pad, divisor_override,
-       cube_math_type, out},
-      size, executor, [&](Plan& plan) {
-        const Tensor x = plan.Input(self, "self", kFloats, {3, 4});
-        RequireNotNd(x);
-        Require(x.size() != 0, "self cannot be empty");
-        const Precision precision =
-            CubePrecision(plan.chip.convolves_float, x.type, cube_math_type);
-        Require(precision != Precision::kHf32,
-                "there is no HF32 form: cubeMathType must be 0 or 2");
-        const Pair kernel = ReadPair(plan, kernel_size, "kernelSize");
-        const Pair pads = ReadPair(plan, paddings, "paddings");
-        const Pooling pooling = SizePooling(x, kernel, ReadPair(plan, strides, "strides", &kernel),
-                                            pads, pads, ceil_mode);
-        const Tensor y = plan.OutputLike(out, x, pooling.shape);
-        plan.kernel = [=](const Operands& at) {
-          std::vector<float> input = Read<float>(at(x));
-          RoundOperand(precision, input);
-          const auto average = [&](float sum, int64_t count, int64_t padded_count) {
-            const int64_t divisor = count_include_pad ? padded_count : count;
-            return sum / static_cast<float>(divisor_override != 0 ? divisor_override : divisor);
-          };
-          std::vector<float> result = Pool(pooling, input, 0, std::plus<float>(), average);
-          WriteResult(precision, result, at(y));
-        };
-      });
+  const Arguments arguments{self,      kernel_size,       strides,          paddings,
+                            ceil_mode, count_include_pad, divisor_override, cube_math_type,
+                            out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    const Tensor x = plan.Input(self, "self", kFloats, {3, 4});
+    RequireNotNd(x);
+    Require(x.size() != 0, "self cannot be empty");
+    const Precision precision = CubePrecision(plan.chip.convolves_float, x.type, cube_math_type);
+    Require(precision != Precision::kHf32, "there is no HF32 form: cubeMathType must be 0 or 2");
+    const Pair kernel = ReadPair(plan, kernel_size, "kernelSize");
+    const Pair pads = ReadPair(plan, paddings, "paddings");
+    const Pooling pooling =
+        SizePooling(x, kernel, ReadPair(plan, strides, "strides", &kernel), pads, pads, ceil_mode);
+    const Tensor y = plan.OutputLike(out, x, pooling.shape);
+    plan.kernel = [=](const Operands& at) {
+      std::vector<float> input = Read<float>(at(x));
+      RoundOperand(precision, input);
+      const auto average = [&](float sum, int64_t count, int64_t padded_count) {
+        const int64_t divisor = count_include_pad ? padded_count : count;
+        return sum / static_cast<float>(divisor_override != 0 ? divisor_override : divisor);
+      };
+      std::vector<float> result = Pool(pooling, input, 0, std::plus<float>(), average);
+      WriteResult(precision, result, at(y));
+    };
+  });
 }
 DEFINE_LAUNCH(AvgPool2d)
 

@@ -73,13 +73,13 @@ extern "C" aclnnStatus aclnnWeightQuantBatchMatmulV2GetWorkspaceSize(
     const aclTensor* x, const aclTensor* weight, const aclTensor* scale, const aclTensor* offset,
     const aclTensor* output_scale, const aclTensor* output_offset, const aclTensor* bias,
     int group_size, const aclTensor* y, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__,
-                 {x, weight, scale, offset, output_scale, output_offset, bias, group_size, y}, size,
-                 executor, [&](Plan& plan) {
-                   Require(!output_scale && !output_offset && !bias,
-                           "the emulator has no bias and no quantised output");
-                   PlanWeightProduct(plan, x, weight, scale, offset, group_size, y);
-                 });
+  const Arguments arguments{x,    weight,     scale, offset, output_scale, output_offset,
+                            bias, group_size, y};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    Require(!output_scale && !output_offset && !bias,
+            "the emulator has no bias and no quantised output");
+    PlanWeightProduct(plan, x, weight, scale, offset, group_size, y);
+  });
 }
 DEFINE_LAUNCH(WeightQuantBatchMatmulV2)
 

@@ -177,20 +177,19 @@ extern "C" aclnnStatus aclnnIncreFlashAttentionV4GetWorkspaceSize(
     const aclTensor* q6, const aclTensor* q7, const aclTensor* pages, const aclTensor* padding,
     int64_t heads, double scale, char* layout, int64_t shared_heads, int64_t page_size,
     int64_t precision, const aclTensor* out, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(
-      __func__,
-      {query, key, value, bias,    mask,  lengths, q1,     q2,           q3,        q4,        q5,
-       q6,    q7,  pages, padding, heads, scale,   layout, shared_heads, page_size, precision, out},
-      size, executor, [&](Plan& plan) {
-        RequireAbsent({bias, q1, q2, q3, q4, q5, q6, q7, pages, padding});
-        Require(page_size == 0, "blockSize must be 0");
-        const Tensor k = OnlyTensorOf(plan, key);
-        const Tensor v = OnlyTensorOf(plan, value);
-        const Attention attention = PlanHeads(
-            plan, query, k, v, {layout, heads, shared_heads, precision, lengths}, scale, out);
-        Require(attention.queries.shape[2] == 1, "the query's S must be 1");
-        PlanAttending(plan, attention, mask);
-      });
+  const Arguments arguments{
+      query, key, value, bias,    mask,  lengths, q1,     q2,           q3,        q4,        q5,
+      q6,    q7,  pages, padding, heads, scale,   layout, shared_heads, page_size, precision, out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    RequireAbsent({bias, q1, q2, q3, q4, q5, q6, q7, pages, padding});
+    Require(page_size == 0, "blockSize must be 0");
+    const Tensor k = OnlyTensorOf(plan, key);
+    const Tensor v = OnlyTensorOf(plan, value);
+    const Attention attention =
+        PlanHeads(plan, query, k, v, {layout, heads, shared_heads, precision, lengths}, scale, out);
+    Require(attention.queries.shape[2] == 1, "the query's S must be 1");
+    PlanAttending(plan, attention, mask);
+  });
 }
 DEFINE_LAUNCH(IncreFlashAttentionV4)
 
@@ -201,25 +200,24 @@ extern "C" aclnnStatus aclnnPromptFlashAttentionV3GetWorkspaceSize(
     const aclTensor* q5, int64_t heads, double scale, int64_t before, int64_t after, char* layout,
     int64_t shared_heads, int64_t mode, int64_t precision, const aclTensor* out, uint64_t* size,
     aclOpExecutor** executor) {
-  return Prepare(
-      __func__,
-      {query, key,   value, bias,   mask,  query_lengths, lengths,      q1,   q2,        q3, q4,
-       q5,    heads, scale, before, after, layout,        shared_heads, mode, precision, out},
-      size, executor, [&](Plan& plan) {
-        RequireAbsent({bias, query_lengths, q1, q2, q3, q4, q5});
-        const Tensor k = plan.Input(key, "key", kHalves, {4, 4});
-        const Tensor v = plan.Input(value, "value", kHalves, {4, 4});
-        Attention attention = PlanHeads(
-            plan, query, k, v, {layout, heads, shared_heads, precision, lengths}, scale, out);
-        Require(mode == kFullMask || (mode >= kFromTopLeft && mode <= kBand),
-                "sparseMode is not 0, 2, 3 or 4");
-        Require(after == (mode == kFullMask ? INT32_MAX : 0) &&
-                    (mode == kBand ? before >= 0 && before <= INT32_MAX : before == INT32_MAX),
-                "preTokens or nextTokens does not suit sparseMode");
-        attention.mode = mode;
-        attention.reach = before;
-        PlanAttending(plan, attention, mask);
-      });
+  const Arguments arguments{query,  key,   value,  bias,         mask, query_lengths, lengths,
+                            q1,     q2,    q3,     q4,           q5,   heads,         scale,
+                            before, after, layout, shared_heads, mode, precision,     out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    RequireAbsent({bias, query_lengths, q1, q2, q3, q4, q5});
+    const Tensor k = plan.Input(key, "key", kHalves, {4, 4});
+    const Tensor v = plan.Input(value, "value", kHalves, {4, 4});
+    Attention attention =
+        PlanHeads(plan, query, k, v, {layout, heads, shared_heads, precision, lengths}, scale, out);
+    Require(mode == kFullMask || (mode >= kFromTopLeft && mode <= kBand),
+            "sparseMode is not 0, 2, 3 or 4");
+    Require(after == (mode == kFullMask ? INT32_MAX : 0) &&
+                (mode == kBand ? before >= 0 && before <= INT32_MAX : before == INT32_MAX),
+            "preTokens or nextTokens does not suit sparseMode");
+    attention.mode = mode;
+    attention.reach = before;
+    PlanAttending(plan, attention, mask);
+  });
 }
 DEFINE_LAUNCH(PromptFlashAttentionV3)
 
