@@ -114,21 +114,24 @@ void PlanRmsNorm(Plan& plan, bool adds, const aclTensor* input, const aclTensor*
 }  // namespace
 
 DEFINE_OPERATOR(RmsNorm, PlanRmsNorm(plan, false, x, nullptr, gamma, epsilon, y, rstd, nullptr),
-                const aclTensor* x, const aclTensor* gamma, double epsilon, const aclTensor* y,
-                const aclTensor* rstd)
+                (x, gamma, epsilon, y, rstd), const aclTensor* x, const aclTensor* gamma,
+                double epsilon, const aclTensor* y, const aclTensor* rstd)
 DEFINE_OPERATOR(AddRmsNorm, PlanRmsNorm(plan, true, x1, x2, gamma, epsilon, y, rstd, sum),
-                const aclTensor* x1, const aclTensor* x2, const aclTensor* gamma, double epsilon,
-                const aclTensor* y, const aclTensor* rstd, const aclTensor* sum)
-DEFINE_OPERATOR(Softmax, PlanSoftmax(plan, self, dim, out, false), const aclTensor* self,
-                int64_t dim, aclTensor* out)
-DEFINE_OPERATOR(LogSoftmax, PlanSoftmax(plan, self, dim, out, true), const aclTensor* self,
-                int64_t dim, aclTensor* out)
+                (x1, x2, gamma, epsilon, y, rstd, sum), const aclTensor* x1, const aclTensor* x2,
+                const aclTensor* gamma, double epsilon, const aclTensor* y, const aclTensor* rstd,
+                const aclTensor* sum)
+DEFINE_OPERATOR(Softmax, PlanSoftmax(plan, self, dim, out, false), (self, dim, out),
+                const aclTensor* self, int64_t dim, aclTensor* out)
+DEFINE_OPERATOR(LogSoftmax, PlanSoftmax(plan, self, dim, out, true), (self, dim, out),
+                const aclTensor* self, int64_t dim, aclTensor* out)
 
 extern "C" aclnnStatus aclnnBatchNormGetWorkspaceSize(
     const aclTensor* input, const aclTensor* weight, const aclTensor* bias, aclTensor* running_mean,
-    aclTensor* running_var, bool training, double /*momentum*/, double epsilon, aclTensor* output,
+    aclTensor* running_var, bool training, double momentum, double epsilon, aclTensor* output,
     aclTensor* save_mean, aclTensor* save_invstd, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__, size, executor, [&](Plan& plan) {
+  const Arguments arguments{input,    weight,  bias,   running_mean, running_var, training,
+                            momentum, epsilon, output, save_mean,    save_invstd};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
     Require(!training, "training is not emulated");
     const Tensor x = plan.Input(input, "input", kFloats, {2, 8});
     if (x.rank() >= 3 && x.rank() <= 5) RequireNotNd(x);
@@ -170,7 +173,9 @@ extern "C" aclnnStatus aclnnLayerNormGetWorkspaceSize(
     const aclTensor* input, const aclIntArray* normalized_shape, const aclTensor* weight,
     const aclTensor* bias, double epsilon, aclTensor* out, aclTensor* mean_out, aclTensor* rstd_out,
     uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__, size, executor, [&](Plan& plan) {
+  const Arguments arguments{input, normalized_shape, weight,  bias, epsilon,
+                            out,   mean_out,         rstd_out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
     const Tensor x = plan.Input(input, "input", kFloats, {1, 8});
     const Shape inner = plan.Integers(normalized_shape, "normalizedShape");
     Require(!inner.empty() && inner.size() <= x.shape.size() &&

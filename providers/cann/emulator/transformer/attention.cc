@@ -177,7 +177,10 @@ extern "C" aclnnStatus aclnnIncreFlashAttentionV4GetWorkspaceSize(
     const aclTensor* q6, const aclTensor* q7, const aclTensor* pages, const aclTensor* padding,
     int64_t heads, double scale, char* layout, int64_t shared_heads, int64_t page_size,
     int64_t precision, const aclTensor* out, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__, size, executor, [&](Plan& plan) {
+  const Arguments arguments{
+      query, key, value, bias,    mask,  lengths, q1,     q2,           q3,        q4,        q5,
+      q6,    q7,  pages, padding, heads, scale,   layout, shared_heads, page_size, precision, out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
     RequireAbsent({bias, q1, q2, q3, q4, q5, q6, q7, pages, padding});
     Require(page_size == 0, "blockSize must be 0");
     const Tensor k = OnlyTensorOf(plan, key);
@@ -197,7 +200,10 @@ extern "C" aclnnStatus aclnnPromptFlashAttentionV3GetWorkspaceSize(
     const aclTensor* q5, int64_t heads, double scale, int64_t before, int64_t after, char* layout,
     int64_t shared_heads, int64_t mode, int64_t precision, const aclTensor* out, uint64_t* size,
     aclOpExecutor** executor) {
-  return Prepare(__func__, size, executor, [&](Plan& plan) {
+  const Arguments arguments{query,  key,   value,  bias,         mask, query_lengths, lengths,
+                            q1,     q2,    q3,     q4,           q5,   heads,         scale,
+                            before, after, layout, shared_heads, mode, precision,     out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
     RequireAbsent({bias, query_lengths, q1, q2, q3, q4, q5});
     const Tensor k = plan.Input(key, "key", kHalves, {4, 4});
     const Tensor v = plan.Input(value, "value", kHalves, {4, 4});
