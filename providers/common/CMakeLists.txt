@@ -165,6 +165,7 @@ core_library(epforge_core USES epforge_core_import epforge_core_exec SOURCES
   ort/memory.cc
   ort/model.cc
   ort/partitioner.cc
+  ort/profiler.cc
   ort/provider.cc
   ort/replacements.cc
   ort/report.cc

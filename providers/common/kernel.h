@@ -68,6 +68,13 @@ struct Step {
   bool is_for_capture = false;
 };
 
+// What a kernel asks of a vendor's library in one run.
+struct VendorCalls {
+  size_t count;
+  // Of the tensors that those calls read and write, temporaries among them.
+  size_t bytes;
+};
+
 // Equal operations share one, also across plans. It belongs to one stream, so no two threads run
 // it at once.
 class PreparedKernel {
@@ -76,6 +83,8 @@ class PreparedKernel {
   virtual void Run(const Step& step) = 0;
   // About how much of the host's memory it holds, which counts towards the limit on plans.
   virtual size_t HeldBytes() const { return 0; }
+  // Of its last run, for a profile.
+  virtual std::optional<VendorCalls> LastCalls() const { return {}; }
 };
 
 // Launches that were recorded from a stream.

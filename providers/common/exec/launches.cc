@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "exec/timing.h"
 #include "graph/text.h"
 #include "graph/view.h"
 #include "ops/axes.h"
@@ -9,6 +10,18 @@
 #include "ops/definition.h"
 
 namespace epforge {
+namespace {
+
+void RunTimed(PreparedKernel& kernel, const Op& op, const Step& step, Stream& stream,
+              Timekeeper& keeper) {
+  stream.Synchronize();
+  const Clock::time_point start = Clock::now();
+  kernel.Run(step);
+  stream.Synchronize();
+  keeper.Add({op, start, Clock::now(), kernel.LastCalls()});
+}
+
+}  // namespace
 
 Launches::Launches(const Session& session, const Graph& graph, const Variability& variability)
     : graph_(graph), variability_(variability) {
@@ -113,6 +126,7 @@ void Launches::Prepare(Context& context, PreparedPlan& prepared, const Shape& le
 
 void Launches::Run(Context& context, const PreparedPlan& prepared, const Placement& placement,
                    const Variation& variation, Step step) const {
+  Timekeeper* const keeper = Timing::Keeper();
   char* bounds = static_cast<char*>(step.index_bounds);
   for (size_t i = 0; i < all_.size(); ++i) {
     const Launch& launch = all_[i];
@@ -131,7 +145,10 @@ void Launches::Run(Context& context, const PreparedPlan& prepared, const Placeme
     // The first run takes the scratch memory that the longest will need.
     const bool reserves = launch.first_alike != kSteady && !prepared.has_run;
     context.scratch().BeginOperation(reserves ? variability_.headroom : 1);
-    Naming(op.node, [&] { prepared.kernels[i]->kernel->Run(step); });
+    PreparedKernel& kernel = *prepared.kernels[i]->kernel;
+    Naming(op.node, [&] {
+      keeper ? RunTimed(kernel, op, step, context.stream(), *keeper) : kernel.Run(step);
+    });
   }
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "exec/launches.h"
+#include "exec/timing.h"
 
 namespace epforge {
 namespace {
@@ -35,13 +36,14 @@ class ExecutablePlan final : public VariablePlan {
     char* bounds = placement_.Enter(*context, variation, inputs, outputs);
     // A setting that comes only once would not repay the recording. That follows a real run, which
     // has grown the scratch memory to what it needs.
-    const bool is_used_again = IsSettingAgain(*context, prepared, variation);
+    const bool is_timed = Timing::Keeper() != nullptr;
+    const bool is_used_again = !is_timed && IsSettingAgain(*context, prepared, variation);
     const auto launch = [&] {
       const Step step{context->operands, context->scratch(), bounds, workers,
                       nullptr,           is_used_again};
       launches_.Run(*context, prepared, placement_, variation, step);
     };
-    const bool replays = prepared.capture != nullptr;
+    const bool replays = !is_timed && prepared.capture != nullptr;
     std::vector<char> seen(launches_.BoundsBytes());
     const Buffer reported = session_.storage->At(bounds);
     bool has_seen = seen.empty();

@@ -1,6 +1,7 @@
 #include "ort/api.h"
 
 #include <atomic>
+#include <cstdio>
 
 #include "graph/log.h"
 #include "ort/identity.h"
@@ -10,6 +11,7 @@ namespace {
 
 std::atomic<const OrtApi*> ort_api;
 std::atomic<const OrtLogger*> ort_logger;
+std::atomic<uint32_t> running_version;
 
 void Log(OrtLoggingLevel level, const char* message) noexcept {
   const OrtLogger* logger = ort_logger;
@@ -22,9 +24,16 @@ void Log(OrtLoggingLevel level, const char* message) noexcept {
 
 bool ConnectToOrt(const OrtApiBase& base) {
   const OrtApi* api = base.GetApi(kOrtVersion);
-  if (api) ort_api = api;
-  return api != nullptr;
+  if (!api) return false;
+  ort_api = api;
+  // Asking for a later interface would tell too, but ORT complains of one that it lacks.
+  unsigned minor = kOrtVersion;
+  std::sscanf(base.GetVersionString(), "1.%u", &minor);
+  running_version = minor;
+  return true;
 }
+
+uint32_t RunningOrtVersion() { return running_version; }
 
 void SetLogger(const OrtLogger* logger) { ort_logger = logger; }
 

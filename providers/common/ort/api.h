@@ -15,6 +15,8 @@ inline constexpr uint32_t kOrtVersion = 24;
 
 // False when the ORT in this process is too old.
 bool ConnectToOrt(const OrtApiBase& base);
+// That of the ORT in this process, such as 25 for 1.25.
+uint32_t RunningOrtVersion();
 void SetLogger(const OrtLogger* logger);
 
 const OrtApi& Ort();

@@ -7,6 +7,7 @@
 #include "graph/text.h"
 #include "import/import_node.h"
 #include "ort/memory.h"
+#include "ort/profiler.h"
 #include "ort/report.h"
 
 namespace epforge {
@@ -59,6 +60,7 @@ FusedNode::FusedNode(FittedPartition partition, std::shared_ptr<Device> device,
     : OrtNodeComputeInfo{},
       device_(std::move(device)),
       device_id_(device_->Info().id),
+      backend_(*backend),
       label_(std::move(partition.label)),
       slots_(std::move(partition.slots)),
       partition_(std::move(partition.loaded), std::move(backend), std::move(plan_bytes),
@@ -109,6 +111,8 @@ void FusedNode::Run(OrtKernelContext* context) {
         Get<OrtValue*>(Ort().KernelContext_GetOutput, context, i, shape.data(), shape.size());
     outputs.push_back(BufferOf(output, device_id_));
   }
+  const std::shared_ptr<Timekeeper> keeper = TimekeeperFor(backend_);
+  const Timing timing(keeper.get());
   plan->Run(variation, inputs, outputs, SessionWorkers(context));
 }
 

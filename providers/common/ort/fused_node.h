@@ -33,6 +33,7 @@ class FusedNode : public OrtNodeComputeInfo {
 
   const std::shared_ptr<Device> device_;
   const int device_id_;
+  const Backend& backend_;
   const std::string label_;
   const std::vector<size_t> slots_;
   Partition partition_;

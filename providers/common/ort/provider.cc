@@ -8,6 +8,7 @@
 #include "ort/fused_node.h"
 #include "ort/identity.h"
 #include "ort/partitioner.h"
+#include "ort/profiler.h"
 #include "ort/report.h"
 
 namespace epforge {
@@ -33,11 +34,11 @@ Options ReadOptions(const OrtSessionOptions* session_options) {
   return Options(std::move(given));
 }
 
-class Provider : public OrtEp {
+class Provider : public ort25::Provider {
  public:
   Provider(std::shared_ptr<Device> device, const OrtSessionOptions* session_options,
            Options options)
-      : OrtEp{},
+      : ort25::Provider{},
         device_(std::move(device)),
         session_options_(CopyOf(session_options)),
         context_(session_options),
@@ -79,6 +80,11 @@ class Provider : public OrtEp {
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** partitions, size_t count) noexcept {
       for (size_t i = 0; i < count; ++i) delete static_cast<FusedNode*>(partitions[i]);
     };
+    if (RunningOrtVersion() < ort25::kVersion) return;
+    OfferProfiler([](OrtEp* self, ort25::Profiler** profiler) noexcept {
+      const Backend& backend = *static_cast<Provider*>(self)->backend_;
+      return Guard([&] { *profiler = epforge::CreateProfiler(backend); });
+    });
   }
 
  private:
