@@ -1,8 +1,12 @@
 """A small model with each form in which a provider holds weights. The samples were made of it."""
 
+from pathlib import Path
+
 import numpy as np
 from sessions.support import with_weights
 from support.models import floats
+
+from epforge.smoke.plugin import open_on_cpu
 
 TEXT = """(float[1, 16, 6, 6] image, float[rows, 32] x)
     => (wide, faint, spread, mixed, exact, loose, skewed, blocks, looked_up) {
@@ -80,3 +84,20 @@ def sampler():
 
 def sampler_feeds(rows=3):
     return {"image": floats(1, 16, 6, 6), "x": floats(rows, 32)}
+
+
+def check_sample(plugin, name):
+    session = plugin.open(Path(__file__).with_name("samples") / name, allow_cpu=True)
+    assert set(session.placement.provider_nodes) == {"EPContext"}
+    check_results(session)
+
+
+def check_results(session):
+    for rows in (1, 3, 9):
+        feeds = sampler_feeds(rows)
+        for actual, expected in zip(
+            session.run(feeds), open_on_cpu(sampler()).run(feeds), strict=True
+        ):
+            # A quantised result may be one step off.
+            step = 1 / 16 if expected.shape[1:] == (8, 4, 4) else 0
+            np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4 + step)

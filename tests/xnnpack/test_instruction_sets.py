@@ -1,5 +1,6 @@
 """The kernels for older x86 processors, which this one would never choose."""
 
+import os
 import platform
 import re
 import subprocess
@@ -46,10 +47,12 @@ def test_arithmetic(built, build_dir, tmp_path, level):
 
     command = [sys.executable, HERE / "older_processor.py", built.library, mask, LEVELS[level][1]]
     tests = [HERE / name for name in ["test_special_values.py", *MORE_TESTS.get(level, [])]]
+    tests.append(HERE / "test_compiled.py")
     result = subprocess.run(
         [*command, "-q", "--tb=short", "-p", "no:cacheprovider", *tests],
         capture_output=True,
         text=True,
+        env=os.environ | {"EPFORGE_TEST_INSTRUCTION_SET": level},
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "skipped" not in result.stdout

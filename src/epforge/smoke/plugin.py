@@ -275,6 +275,26 @@ def open_on_cpu(
     return _open(model, settings, None)
 
 
+def open_profiled(
+    model: Path, plugin: Plugin | None, options: Mapping[str, str], threads: int, final: Path | None
+) -> Session:
+    """On `plugin`, or else on ORT's CPU provider, which can write the graph it runs to `final`.
+
+    The profile goes into the model's folder.
+    """
+    settings = _settings(optimize=True, timed_threads=threads)
+    settings.log_severity_level = _FATAL_ONLY
+    settings.enable_profiling = True
+    settings.profile_file_prefix = str(model.with_name("provider" if plugin else "cpu"))
+    if plugin:
+        settings.add_provider_for_devices([plugin.devices[0]], dict(options))
+    if final:
+        settings.optimized_model_filepath = str(final)
+        entry = "session.optimized_model_external_initializers_file_name"
+        settings.add_session_config_entry(entry, f"{final.name}.data")
+    return _open(model, settings, plugin.provider_name if plugin else None)
+
+
 def write_optimized(
     model: Path, target: Path, plugin: Plugin | None, options: Mapping[str, str], *, optimize: bool
 ) -> None:
