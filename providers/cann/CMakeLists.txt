@@ -4,7 +4,9 @@ epforge_add_provider(cann SOURCES
   src/chip.cc
   src/devices.cc
   src/library.cc
+  src/probe.cc
   src/runtime.cc
+  src/samples.cc
   src/status.cc
   src/stream.cc
   src/kernels/attention.cc
@@ -28,6 +30,7 @@ epforge_add_provider(cann SOURCES
   src/kernels/pooling.cc
   src/kernels/reduction.cc
   src/kernels/registry.cc
+  src/kernels/repetition.cc
   src/kernels/rotary.cc
   src/kernels/scaling.cc
   src/kernels/spans.cc

@@ -3,19 +3,39 @@
 #include "device/device_backend.h"
 #include "graph/log.h"
 #include "kernels/registry.h"
+#include "probe.h"
 #include "stream.h"
 
 namespace epforge {
 namespace cann {
 namespace {
 
+// Whether `enable_cann_graph` is set and can be had.
+bool TakeCapture(Options& options, const Chip& chip) {
+  if (!options.TakeFlag("enable_cann_graph")) return false;
+  if (Acl().can_capture && chip.limits().can_capture) return true;
+  LogWarning(Text("The provider option enable_cann_graph has no effect: ",
+                  Acl().can_capture ? chip.name() : "this CANN", " cannot capture.")
+                 .c_str());
+  return false;
+}
+
 class CannKernels final : public Kernels {
  public:
   CannKernels(std::shared_ptr<Npu> npu, const std::string& soc, Options& options)
-      : npu_(std::move(npu)), chip_(soc, options) {}
+      : npu_(std::move(npu)),
+        chip_(soc, options),
+        captures_(TakeCapture(options, chip_)),
+        probe_(*npu_, chip_, captures_) {}
 
+  bool captures() const { return captures_; }
   MemoryRules Rules() const override { return kMemoryRules; }
-  void Check(const Graph& graph, const Op& op) const override { CheckKernel(graph, op, chip_); }
+
+  void Check(const Graph& graph, const Op& op) const override {
+    CheckKernel(graph, op, chip_);
+    probe_.Check(graph, op);
+  }
+
   void RewriteLoaded(Graph& graph) const override { DecomposeUnpackable(graph); }
 
   std::optional<Packing> PackingOf(const Graph& graph, const Op& op) const override {
@@ -27,21 +47,17 @@ class CannKernels final : public Kernels {
     return PackerOf(op)->pack(graph, op, chip_, keep);
   }
 
-  std::unique_ptr<Stream> CreateStream() override { return cann::CreateStream(npu_, chip_); }
+  std::unique_ptr<Stream> CreateStream() override { return cann::CreateStream(npu_, chip_, captures_); }
 
  private:
   const std::shared_ptr<Npu> npu_;
   Chip chip_;
+  std::atomic<bool> captures_;
+  mutable Probe probe_;
 };
 
-DeviceSettings TakeSettings(Options& options) {
-  DeviceSettings settings;
-  settings.memory_limit = MemoryLimit::Take(options, "npu_mem_limit");
-  settings.capture = options.TakeFlag("enable_cann_graph");
-  if (settings.capture && !Acl().can_capture) {
-    LogWarning("The provider option enable_cann_graph has no effect: this CANN cannot capture.");
-    settings.capture = false;
-  }
+DeviceSettings TakeSettings(Options& options, bool captures) {
+  const DeviceSettings settings{MemoryLimit::Take(options, "npu_mem_limit"), captures};
   // Those of ORT's built-in provider that steer its arena or Huawei's graph compiler.
   for (const char* name : {"arena_extend_strategy", "enable_cann_subgraph", "dump_om_model",
                            "op_select_impl_mode", "optypelist_for_implmode"}) {
@@ -66,7 +82,7 @@ class CannDevice final : public Device {
 
   std::unique_ptr<Backend> CreateBackend(Options& options) override {
     auto kernels = std::make_unique<CannKernels>(npu_, info_.chip, options);
-    const DeviceSettings settings = TakeSettings(options);
+    const DeviceSettings settings = TakeSettings(options, kernels->captures());
     // A device that cannot be opened fails the session, and not its first run.
     Naming(Text("Cannot open device ", info_.id), [&] { npu_->Bind(); });
     return CreateDeviceBackend(pool_, std::move(kernels), settings);

@@ -11,8 +11,9 @@ namespace epforge::cann {
 // clang-format off
 #define EPFORGE_ACL_FUNCTIONS(X)                                                                \
   X(aclInit) X(aclGetRecentErrMsg) X(aclrtGetSocName) X(aclrtGetDeviceCount) X(aclrtSetDevice)  \
-  X(aclrtResetDevice) X(aclrtCreateContext) X(aclrtDestroyContext) X(aclrtSetCurrentContext)    \
-  X(aclrtGetCurrentContext) X(aclrtCreateStream) X(aclrtDestroyStream)                          \
+  X(aclrtSetCurrentContext) X(aclrtGetCurrentContext) X(aclrtCreateStream)                      \
+  X(aclrtDestroyStream) X(aclSetAclOpExecutorRepeatable) X(aclSetTensorAddr)                    \
+  X(aclDestroyAclOpExecutor)                                                                    \
   X(aclrtSynchronizeStream) X(aclrtMalloc) X(aclrtFree) X(aclrtMemcpy)                          \
   X(aclCreateTensor) X(aclCreateScalar) X(aclCreateIntArray) X(aclCreateTensorList)             \
   X(aclDestroyTensor) X(aclDestroyScalar) X(aclDestroyIntArray) X(aclDestroyTensorList)

@@ -65,25 +65,15 @@ void InitializeAcl() {
   WatchProcess();
 }
 
-Npu::~Npu() {
-  if (!context_) return;
-  Release([&] {
-    LoggingFailure([&] { CALL_ACL(aclrtDestroyContext, context_); });
-    CALL_ACL(aclrtResetDevice, id_);
-  });
-}
-
+// A thread that had no context is left with this one, and torch_npu then adopts it without a
+// reference of its own. So it is the device's default context, and the device is never reset.
 void Npu::Open() {
   const std::lock_guard lock(mutex_);
   if (context_) return;
   CALL_ACL(aclrtSetDevice, id_);
-  try {
-    CALL_ACL(aclrtCreateContext, &context_, id_);
-  } catch (const Error&) {
-    context_ = nullptr;
-    LoggingFailure([&] { CALL_ACL(aclrtResetDevice, id_); });
-    throw;
-  }
+  aclrtContext context = nullptr;
+  CALL_ACL(aclrtGetCurrentContext, &context);
+  context_ = context;
 }
 
 std::unique_ptr<Runtime::Binding> Npu::Bind() {

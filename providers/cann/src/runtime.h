@@ -14,7 +14,6 @@ void InitializeAcl();
 class Npu final : public Runtime {
  public:
   explicit Npu(int id) : id_(id) {}
-  ~Npu() override;
 
   std::unique_ptr<Binding> Bind() override;
   void* Allocate(size_t bytes) override;

@@ -20,14 +20,14 @@ const char* Hint(int code) {
     case ACL_ERROR_RT_STREAM_SYNC_TIMEOUT:
       return "The device did not answer in time. Check its health with `npu-smi info`.";
     case ACL_ERROR_RT_FEATURE_NOT_SUPPORT:
-      return "This chip or driver lacks the feature. If enable_cann_graph is on, turn it off.";
+      return "This chip or driver lacks the feature.";
     case kInvalidOperand:
       return "This CANN does not take these shapes or types on this chip.";
-    case 561003:
+    case kNoKernel:
       return "The kernels package may be missing, or be for another chip or CANN version.";
-    case 561107:
+    case kNoKernelsPath:
       return "ASCEND_OPP_PATH is not set. Source the toolkit's set_env.sh.";
-    case 561112:
+    case kNoKernelsPackage:
       return "Install the kernels package for this chip and CANN version.";
     default:
       return "`epforge doctor` checks the installation.";
@@ -43,8 +43,12 @@ std::string WithRecentMessage(const std::string& failure) {
 
 }  // namespace
 
+std::string DescribeCode(std::string_view call, int code) {
+  return WithRecentMessage(Text(call, " failed with ", code));
+}
+
 std::string DescribeFailure(std::string_view call, int code) {
-  return Text(WithRecentMessage(Text(call, " failed with ", code)), ". ", Hint(code));
+  return Text(DescribeCode(call, code), ". ", Hint(code));
 }
 
 std::string DescribeNull(std::string_view call) {

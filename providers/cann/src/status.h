@@ -7,9 +7,14 @@ namespace epforge::cann {
 
 // aclnn's headers do not name their codes.
 inline constexpr int kInvalidOperand = 161002;
+inline constexpr int kNoKernel = 561003;
+inline constexpr int kNoKernelsPath = 561107;
+inline constexpr int kNoKernelsPackage = 561112;
 
-// The call, the code, CANN's own message, and a hint where the code is a known one. It takes the
-// thread's pending message, which would otherwise be shown with a later failure.
+// The call, the code and CANN's own message. It takes the thread's pending message, which would
+// otherwise be shown with a later failure.
+std::string DescribeCode(std::string_view call, int code);
+// The same, and what to try.
 std::string DescribeFailure(std::string_view call, int code);
 std::string DescribeNull(std::string_view call);
 

@@ -1,7 +1,10 @@
 #include "stream.h"
 
+#include <deque>
+
 #include "graph/log.h"
 #include "kernels/registry.h"
+#include "kernels/repetition.h"
 
 namespace epforge::cann {
 namespace {
@@ -37,30 +40,43 @@ class CannCapture final : public Capture {
 };
 #endif
 
-// About what a call holds, with the shapes of its tensors.
+// About what a call holds, with the shapes of its tensors, and what CANN holds for an executor.
 constexpr size_t kBytesPerCall = 640;
+constexpr size_t kBytesPerExecutor = 8 << 10;
+// A longer list would hold too many executors.
+constexpr size_t kMaxRepeatedCalls = 64;
 
 class CannKernel final : public PreparedKernel {
  public:
-  CannKernel(const Operation& operation, Chip& chip, aclrtStream stream)
-      : operation_(operation), chip_(chip), stream_(stream) {
-    if (!Is(operation.op(), kHasSpans)) program_ = Describe();
+  CannKernel(const Operation& operation, Npu& npu, Chip& chip, aclrtStream stream, bool repeats)
+      : operation_(operation), npu_(npu), chip_(chip), stream_(stream), repeats_(repeats) {
+    if (!Is(operation.op(), kHasSpans)) Renew();
+  }
+
+  ~CannKernel() override {
+    if (!repetitions_) return;
+    // Where CANN may no longer be called, they stay.
+    npu_.Release([abandoned = repetitions_.release()] { delete abandoned; });
   }
 
   void Run(const Step& step) override {
     if (step.spans) Follow(step);
     try {
       Launch launch(step, program_.temporary_bytes, stream_);
-      for (const auto& call : program_.calls) call->Run(launch);
+      for (size_t i = 0; i < program_.calls.size(); ++i) {
+        repetitions_ ? (*repetitions_)[i].Run(launch) : program_.calls[i]->Run(launch);
+      }
     } catch (const Rejection&) {
       if (!program_.on_rejection) throw;
       program_.on_rejection();
-      program_ = Describe();
+      Renew();
       Run(step);
     }
   }
 
-  size_t HeldBytes() const override { return program_.calls.size() * kBytesPerCall; }
+  size_t HeldBytes() const override {
+    return program_.calls.size() * (kBytesPerCall + (repetitions_ ? kBytesPerExecutor : 0));
+  }
 
  private:
   // Equal layers share this kernel, so it describes its calls once for each token.
@@ -73,26 +89,35 @@ class CannKernel final : public PreparedKernel {
     if (next == occasion_ && !program_.calls.empty()) return;
     program_ = {};
     occasion_ = std::move(next);
-    program_ = Describe();
+    Renew();
   }
 
-  Program Describe() const {
-    Launcher launcher(operation_, chip_, occasion_);
-    KernelRegistration::Of(launcher.op.kind).launch(launcher);
-    return std::move(launcher.program);
+  void Renew() {
+    repetitions_.reset();
+    program_ = Describe(operation_, chip_, occasion_);
+    if (!repeats_ || Is(operation_.op(), kHasSpans) || program_.calls.size() > kMaxRepeatedCalls) {
+      return;
+    }
+    repetitions_ = std::make_unique<std::deque<Repetition>>();
+    for (const auto& call : program_.calls) repetitions_->emplace_back(*call);
   }
 
   const Operation& operation_;
+  Npu& npu_;
   Chip& chip_;
   const aclrtStream stream_;
+  const bool repeats_;
   Occasion occasion_;
   Program program_;
+  // One for each call, or null.
+  std::unique_ptr<std::deque<Repetition>> repetitions_;
 };
 
 // Its user has bound the device, except when it is destroyed.
 class CannStream final : public Stream {
  public:
-  CannStream(std::shared_ptr<Npu> npu, Chip& chip) : npu_(std::move(npu)), chip_(chip) {
+  CannStream(std::shared_ptr<Npu> npu, Chip& chip, std::atomic<bool>& captures)
+      : npu_(std::move(npu)), chip_(chip), captures_(captures) {
     CALL_ACL(aclrtCreateStream, &stream_);
   }
 
@@ -100,32 +125,40 @@ class CannStream final : public Stream {
     npu_->Release([&] { CALL_ACL(aclrtDestroyStream, stream_); });
   }
 
+  // A capture spares more than a kept executor does.
   std::unique_ptr<PreparedKernel> Prepare(const Operation& operation) override {
-    return std::make_unique<CannKernel>(operation, chip_, stream_);
+    return std::make_unique<CannKernel>(operation, *npu_, chip_, stream_, /*repeats=*/!captures_);
   }
 
   void Synchronize() override { CALL_ACL(aclrtSynchronizeStream, stream_); }
 
-  std::unique_ptr<Capture> Record([[maybe_unused]] const std::function<void()>& launches) override {
 #if EPFORGE_CANN_DECLARES_CAPTURE
+  // The same launches have just run, so a failure is the capture's.
+  std::unique_ptr<Capture> Record(const std::function<void()>& launches) override try {
+    if (!captures_) return nullptr;
     auto capture = std::make_unique<CannCapture>(*npu_, stream_);
     capture->Record(launches);
     return capture;
-#else
-    Fail("the CANN headers of this build have no graph capture");
-#endif
+  } catch (const Error& error) {
+    if (captures_.exchange(false)) {
+      LogWarning(Text("The session goes on without enable_cann_graph: ", error.what()).c_str());
+    }
+    return nullptr;
   }
+#endif
 
  private:
   const std::shared_ptr<Npu> npu_;
   Chip& chip_;
+  std::atomic<bool>& captures_;
   aclrtStream stream_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Stream> CreateStream(std::shared_ptr<Npu> npu, Chip& chip) {
-  return std::make_unique<CannStream>(std::move(npu), chip);
+std::unique_ptr<Stream> CreateStream(std::shared_ptr<Npu> npu, Chip& chip,
+                                     std::atomic<bool>& captures) {
+  return std::make_unique<CannStream>(std::move(npu), chip, captures);
 }
 
 }  // namespace epforge::cann

@@ -5,7 +5,8 @@
 
 namespace epforge::cann {
 
-// `chip` outlives the stream.
-std::unique_ptr<Stream> CreateStream(std::shared_ptr<Npu> npu, Chip& chip);
+// `chip` and `captures` outlive the stream. It clears the latter if CANN refuses a capture.
+std::unique_ptr<Stream> CreateStream(std::shared_ptr<Npu> npu, Chip& chip,
+                                     std::atomic<bool>& captures);
 
 }  // namespace epforge::cann

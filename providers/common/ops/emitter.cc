@@ -17,6 +17,14 @@ Attributes SampleAttributes(OpKind kind, const Op& whole) {
   return {};
 }
 
+// For the kinds whose result's type does not follow from their operands'.
+std::optional<DataType> OwnResultType(OpKind kind) {
+  if (kind == OpKind::kCast) return DataType::kFloat;
+  if (kind == OpKind::kArgSort) return DataType::kInt64;
+  if (kind == OpKind::kByteMatMul) return DataType::kInt32;
+  return {};
+}
+
 void OutlineKinds(Emitter& e, const Op& whole, KindSet kinds, DataType type) {
   for (size_t i = 0; i < kKindCount; ++i) {
     const auto kind = static_cast<OpKind>(i);
@@ -28,8 +36,8 @@ void OutlineKinds(Emitter& e, const Op& whole, KindSet kinds, DataType type) {
     if (kind == OpKind::kGather || kind == OpKind::kScatter) {
       inputs[1] = e.Placeholder(DataType::kInt64);
     }
-    if (kind == OpKind::kCast) {
-      e.EmitAs(DataType::kFloat, kind, inputs);
+    if (const std::optional<DataType> result = OwnResultType(kind)) {
+      e.EmitAs(*result, kind, inputs, SampleAttributes(kind, whole));
     } else {
       e.Emit(kind, inputs, SampleAttributes(kind, whole));
     }

@@ -35,6 +35,33 @@ def test_a_repeatable_executor_lives_until_it_is_destroyed(acl, device):
     acl.aclDestroyAclOpExecutor(executor.handle)
 
 
+def test_a_tensor_moves_for_later_launches_and_not_for_queued_ones(acl, device):
+    x, y, other = device.tensor(X), device.empty(X.shape), device.empty(X.shape)
+    executor = device.prepare("Neg", x, y)
+    with violation(acl, INVALID_ARGUMENT, "not repeatable"):
+        acl.aclSetTensorAddr(executor.handle, 1, y.handle, other.address)
+    acl.aclSetAclOpExecutorRepeatable(executor.handle)
+    with violation(acl, INVALID_ARGUMENT, "another tensor object"):
+        acl.aclSetTensorAddr(executor.handle, 1, other.handle, other.address)
+    device.launch(executor)
+    acl.aclSetTensorAddr(executor.handle, 0, x.handle, y.address)
+    acl.aclSetTensorAddr(executor.handle, 1, y.handle, other.address)
+    device.launch(executor)
+    device.synchronize()
+    acl.aclDestroyAclOpExecutor(executor.handle)
+    np.testing.assert_array_equal(device.read(other), X)
+
+
+def test_a_generated_operator_finds_its_tensors_by_index(acl, device):
+    y = device.empty(X.shape)
+    executor = device.prepare("RmsNorm", X, sample((3,)), 1e-5, y, device.empty((2, 1)))
+    acl.aclSetAclOpExecutorRepeatable(executor.handle)
+    with violation(acl, INVALID_ARGUMENT, "the index"):
+        acl.aclSetTensorAddr(executor.handle, 0, y.handle, y.address)
+    acl.aclSetTensorAddr(executor.handle, 2, y.handle, y.address)
+    acl.aclDestroyAclOpExecutor(executor.handle)
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -47,6 +47,13 @@ def kernels(counts):
     }
 
 
+def left_behind(emulator):
+    """What is alive, but for the device's default context, which lasts as long as the process."""
+    assert emulator.counters()["calls.aclrtCreateContext"] == 0
+    kept = ("contexts", "device_references")
+    return {kind: count for kind, count in emulator.live().items() if kind not in kept}
+
+
 class Host:
     """Sets up the emulator, then loads the provider on it. For a process of its own."""
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cann.provider.support import CAPTURE, counting
 from support.checks import Checked, check_network
-from support.models import dense_layer, floats
+from support.models import dense_layer, floats, parse
 
 from epforge.models import NAMES, generate
 
@@ -65,3 +65,36 @@ def test_each_shape_has_its_capture_until_the_session_ends(cann, emulator):
     assert emulator.counters()["live.graphs"] == before + 3
     del checked
     assert emulator.counters()["live.graphs"] == before
+
+
+@pytest.mark.emulated
+def test_a_shape_that_comes_once_is_not_captured(cann, emulator):
+    checked = Checked(cann, dense_layer(), options=CAPTURE)
+    with counting(emulator) as counts:
+        for rows in range(1, 6):
+            checked.run(x=floats(rows, 16))
+    assert counts["launches"] > 0 == counts["calls.aclmdlRICaptureBegin"]
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("soc", ["Ascend310B4", "Ascend910A"])
+def test_a_chip_that_is_known_not_to_capture_launches(host, emulator, capfd, soc):
+    checked = Checked(host.load(soc=soc), dense_layer(), options=CAPTURE)
+    for seed in range(4):
+        checked.run(x=floats(2, 16, seed=seed))
+    assert f"{soc} cannot capture" in capfd.readouterr().err
+    assert emulator.counters()["calls.aclmdlRICaptureBegin"] == 0
+
+
+@pytest.mark.emulated
+def test_a_capture_that_the_chip_refuses_falls_back_to_launches(host, emulator, capfd):
+    cann = host.load()
+    # The provider goes on taking it for the chip that it first saw.
+    emulator.set(soc="Ascend310B4")
+    checked = Checked(cann, parse("(float[n, 16] x) => (y) { y = Tanh(x) }"), options=CAPTURE)
+    for seed, rows in enumerate([2, 2, 2, 3, 3, 3, 2]):
+        checked.run(x=floats(rows, 16, seed=seed))
+    log = capfd.readouterr().err
+    assert log.count("goes on without enable_cann_graph") == 1
+    assert "207000" in log
+    assert emulator.counters()["calls.aclmdlRICaptureBegin"] == 1

@@ -3,7 +3,7 @@
 import ctypes
 
 import pytest
-from cann.provider.support import upload
+from cann.provider.support import left_behind, upload
 from support.checks import Checked, download
 from support.models import dense_layer, floats
 
@@ -15,11 +15,13 @@ REPEAT_INITIALIZE = 100002
 class Neighbour:
     """It holds a context, a stream and some memory, and expects to keep all three."""
 
-    def __init__(self, folder, device, *, explicit_context):
+    def __init__(self, folder, device=None, *, explicit_context=False):
+        """Without a `device`, it adopts the thread's context, as torch_npu does before CANN 8.3."""
         self._acl = ctypes.CDLL(str(folder / "libascendcl.so"))
         self._stream, self._memory = ctypes.c_void_p(), ctypes.c_void_p()
         assert self._acl.aclInit(None) in (0, REPEAT_INITIALIZE)
-        assert self._acl.aclrtSetDevice(device) == 0
+        if device is not None:
+            assert self._acl.aclrtSetDevice(device) == 0
         if explicit_context:
             assert self._acl.aclrtCreateContext(ctypes.byref(ctypes.c_void_p()), device) == 0
         assert self._acl.aclrtCreateStream(ctypes.byref(self._stream)) == 0
@@ -47,7 +49,8 @@ def test_a_library_that_came_first_is_undisturbed(host, emulator, device, explic
     """onnxruntime PR 26193: a second aclInit was taken for a failure."""
     emulator.set(devices=2)
     neighbour = Neighbour(host.folder, device, explicit_context=explicit_context)
-    its_own = emulator.live()
+    emulator.reset()
+    its_own = left_behind(emulator)
 
     cann = host.load()
     neighbour.check()
@@ -63,7 +66,26 @@ def test_a_library_that_came_first_is_undisturbed(host, emulator, device, explic
     neighbour.check()
     host.unload()
     neighbour.check()
-    assert emulator.live() == its_own
+    assert left_behind(emulator) == its_own
+
+
+def test_a_library_that_comes_second_may_adopt_the_threads_context(host):
+    checked = Checked(host.load(), dense_layer())
+    checked.run(x=floats(2, 16))
+    neighbour = Neighbour(host.folder)
+    neighbour.check()
+    # Its stream belongs to the context that this call makes current on any thread.
+    assert ctypes.CDLL(str(host.folder / "libascendcl.so")).aclrtSetDevice(0) == 0
+    neighbour.check()
+    checked.run(x=floats(2, 16, seed=1))
+    neighbour.check()
+
+
+def test_unloading_the_provider_spares_a_library_that_adopted_its_context(host):
+    Checked(host.load(), dense_layer()).run(x=floats(2, 16))
+    neighbour = Neighbour(host.folder)
+    host.unload()
+    neighbour.check()
 
 
 def test_a_library_that_comes_and_goes_does_not_take_the_device_along(host):
@@ -80,7 +102,7 @@ def test_the_provider_can_be_unloaded_and_loaded_again(host, emulator):
     for _ in range(3):
         Checked(host.load(), dense_layer()).run(x=floats(2, 16))
         host.unload()
-        assert emulator.live() == {}
+        assert left_behind(emulator) == {}
     assert emulator.counters()["calls.aclFinalize"] == 0
 
 

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from cann.provider.support import with_and_without_capture
+from cann.provider.support import left_behind, with_and_without_capture
 from support.checks import Checked, error_of, error_or_none
 from support.models import dense_layer, floats, parse
 
@@ -26,12 +26,19 @@ FEEDS = {"x": floats(1, 1, 3, 3), "at": np.array([[1, -2]])}
 
 #: A failure to release something, or to hand back the caller's context, leaves the result sound.
 #: A destructor cannot raise, so it is logged.
-MAY_ONLY_BE_LOGGED = re.compile(r"acl(rt|mdlRI)?(Destroy|Free|ResetDevice|[GS]etCurrentContext).*")
+MAY_ONLY_BE_LOGGED = re.compile(r"acl(rt|mdlRI)?(Destroy|Free|[GS]etCurrentContext).*")
+#: The provider has another way for each of these, which its warning announces.
+DETOURS = ("This CANN refuses a call", "Cannot ask CANN", "goes on without enable_cann_graph")
 RETURNS_NO_CODE = re.compile(r"aclCreate.*|aclrtGetSocName")
 
 
 def check_reported(call, message, log):
     if message is None:
+        # Some versions of CANN refuse these as a rule, so that is no news.
+        if call in ("aclSetAclOpExecutorRepeatable", "aclnnConvolutionGetWorkspaceSize"):
+            return
+        if any(detour in line and call in line for line in log.splitlines() for detour in DETOURS):
+            return
         assert MAY_ONLY_BE_LOGGED.fullmatch(call), f"{call} failed without an error"
         assert f"{call} failed" in log
         return
@@ -53,7 +60,7 @@ def test_each_call_from_opening_to_unloading_fails_in_turn(host, emulator, capfd
             cann = host.load()
         except NoDeviceError:
             raise RuntimeError(capfd.readouterr().err) from None
-        session = cann.open(model, options=options)
+        session = cann.open(model, options=options, allow_cpu=True)
         for _ in range(3 if options else 1):
             np.testing.assert_allclose(session.run(FEEDS)[0], expected, rtol=1e-5)
 
@@ -63,7 +70,7 @@ def test_each_call_from_opening_to_unloading_fails_in_turn(host, emulator, capfd
         message = error_or_none(attempt)
         host.unload()
         call = emulator.failed_call()
-        assert (emulator.live(), emulator.violations()) == ({}, []), f"{call} failed"
+        assert (left_behind(emulator), emulator.violations()) == ({}, []), f"{call} failed"
         if call is None:
             break
         check_reported(call, message, capfd.readouterr().err)

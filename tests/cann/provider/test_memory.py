@@ -6,7 +6,7 @@ import resource
 from pathlib import Path
 
 import pytest
-from cann.provider.support import with_and_without_capture
+from cann.provider.support import left_behind, with_and_without_capture
 from support.checks import Checked
 from support.models import floats, ints, parse
 
@@ -55,7 +55,7 @@ def test_a_thousand_runs_over_changing_shapes(host, emulator, options):
 
     del checked
     host.unload()
-    assert emulator.live() == {}
+    assert left_behind(emulator) == {}
 
 
 def test_sessions_give_back_what_they_took(cann, emulator):

@@ -47,6 +47,23 @@ aclnnStatus Destroy(const char* name, Handles<Object>& objects, const void* hand
   });
 }
 
+// The operands that were planned from this tensor object.
+std::vector<size_t> SlotsOf(const Plan& plan, const aclTensor* tensor) {
+  std::vector<size_t> slots;
+  size_t slot = 0;
+  for (const void* argument : plan.arguments) {
+    if (argument == tensor) slots.push_back(slot);
+    slot += TheObjects().tensors.Has(argument);
+  }
+  return slots;
+}
+
+// CANN generates these operators' code. Its hand-written ones ignore the index.
+bool GoesByIndex(const Plan& plan) {
+  return plan.name == "aclnnRmsNorm" || plan.name == "aclnnAddRmsNorm" ||
+         plan.name == "aclnnRotaryPositionEmbedding";
+}
+
 }  // namespace
 
 extern "C" {
@@ -139,7 +156,31 @@ aclnnStatus aclSetAclOpExecutorRepeatable(aclOpExecutor* executor) {
       Decline(kOperatorInternalError, "this %s is a plain copy, which cannot be repeated",
               plan.name.c_str());
     }
+    if (TheSettings().refuses_repetition) {
+      Decline(kOperatorInternalError, "the executor comes from the thread's cache");
+    }
     plan.is_repeatable = true;
+  });
+}
+
+aclnnStatus aclSetTensorAddr(aclOpExecutor* executor, size_t index, aclTensor* tensor, void* data) {
+  return Call(__func__, kOperatorInternalError, [&] {
+    Plan& plan = *TheObjects().executors.Get(executor);
+    Require(plan.is_repeatable, "the executor is not repeatable");
+    Descriptor& descriptor = *TheObjects().tensors.Get(tensor);
+    const auto address = reinterpret_cast<uintptr_t>(data);
+    descriptor.view.address += address - descriptor.storage.address;
+    descriptor.storage.address = address;
+
+    const std::vector<size_t> slots = SlotsOf(plan, tensor);
+    Require(!slots.empty(), "the executor was made with another tensor object");
+    const bool is_there = index < plan.signature.size() && plan.signature[index] == tensor;
+    Require(is_there || !GoesByIndex(plan),
+            "the index is not the tensor's among the kernel's inputs and then its outputs");
+    for (size_t slot : slots) {
+      plan.operands[slot].descriptor.storage = descriptor.storage;
+      plan.operands[slot].descriptor.view = descriptor.view;
+    }
   });
 }
 

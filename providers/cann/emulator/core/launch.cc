@@ -132,6 +132,11 @@ aclnnStatus Prepare(const char* function, Arguments arguments, uint64_t* workspa
       throw;
     }
     plan.logged = LogCall(plan.name, arguments, ACL_SUCCESS);
+    for (const Argument& argument : arguments) {
+      if (const auto* tensor = std::get_if<const aclTensor*>(&argument.value)) {
+        plan.signature.push_back(*tensor);
+      }
+    }
     *workspace_size = plan.workspace_size = WorkspaceSize(plan);
     *executor = static_cast<aclOpExecutor*>(TheObjects().executors.Add(std::move(plan)));
   });

@@ -73,6 +73,8 @@ struct Plan {
   int device = 0;
   std::vector<Operand> operands;
   std::vector<const void*> arguments;
+  // The tensor parameters, in their order.
+  std::vector<const aclTensor*> signature;
   std::function<void(const Operands&)> kernel;
   // Whether the output may lie exactly on an input.
   bool is_elementwise = false;

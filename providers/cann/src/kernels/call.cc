@@ -21,15 +21,6 @@ Object* Keep(std::vector<Object*>& objects, const char* call, Object* created) {
   return created;
 }
 
-// CANN frees an executor when it is launched. Only a repeatable one can be destroyed instead.
-void Discard(aclOpExecutor* executor) {
-  using Function = decltype(&aclDestroyAclOpExecutor);
-  const auto keep = reinterpret_cast<Function>(FindFunction("aclSetAclOpExecutorRepeatable"));
-  const auto destroy = reinterpret_cast<Function>(FindFunction("aclDestroyAclOpExecutor"));
-  if (keep && destroy && keep(executor) == ACL_SUCCESS) destroy(executor);
-  Acl().aclGetRecentErrMsg();
-}
-
 }  // namespace
 
 aclDataType AclType(DataType type) {
@@ -69,6 +60,7 @@ aclTensor* Arguments::Convert(const Tensor& tensor) {
   const View view = tensor.Layout();
   const size_t rank = view.shape.size();
   if (rank > kMaxRank) Fail("the shape ", view.shape, " has more axes than CANN's ", kMaxRank);
+  locations_.push_back({tensor.data, addresses_(tensor.data)});
   return Keep(
       tensors_, "aclCreateTensor",
       Acl().aclCreateTensor(view.shape.data(), rank, AclType(tensor.type), view.strides.data(),
@@ -90,6 +82,7 @@ aclIntArray* Arguments::Convert(const Shape& numbers) {
 }
 
 aclTensorList* Arguments::Convert(const std::vector<Tensor>& tensors) {
+  has_plain_order_ = false;
   const size_t first = tensors_.size();
   for (const Tensor& tensor : tensors) Convert(tensor);
   aclTensorList* list = Keep(lists_, "aclCreateTensorList",
@@ -97,6 +90,14 @@ aclTensorList* Arguments::Convert(const std::vector<Tensor>& tensors) {
   // The list now owns them.
   tensors_.resize(first);
   return list;
+}
+
+void Arguments::Move(aclOpExecutor* executor, const Addresses& addresses) {
+  for (size_t i = 0; i < locations_.size(); ++i) {
+    void* const address = addresses(locations_[i].place);
+    if (std::exchange(locations_[i].address, address) == address) continue;
+    CALL_ACL(aclSetTensorAddr, executor, i, tensors_[i], address);
+  }
 }
 
 void Arguments::Release() {
@@ -114,28 +115,69 @@ void Arguments::Release() {
   if (!failure.empty()) Fail(failure);
 }
 
+void OperandHash::Add(const Tensor& tensor) {
+  Add(tensor.type);
+  Add(tensor.is_plain);
+  Add(tensor.shape);
+  if (!tensor.view) return;
+  Add(tensor.view->shape);
+  Add(tensor.view->strides);
+  Add(tensor.view->offset);
+}
+
+void OperandHash::Add(const Scalar& scalar) {
+  Add(scalar.type);
+  Add(scalar.value);
+}
+
+void OperandHash::Add(const Shape& numbers) {
+  Add(numbers.size());
+  for (int64_t number : numbers) Add(number);
+}
+
+void OperandHash::Add(const std::vector<Tensor>& tensors) {
+  Add(tensors.size());
+  for (const Tensor& tensor : tensors) Add(tensor);
+}
+
+void OperandHash::Mix(size_t part) {
+  constexpr size_t kOddWithMixedBits = 0x9e3779b97f4a7c15;
+  value_ = (value_ ^ part ^ value_ >> 29) * kOddWithMixedBits + 1;
+}
+
 Operator::Operator(const char* operator_name)
     : name(operator_name),
       prepare(FindFunction(Text("aclnn", name, "GetWorkspaceSize"))),
       launch(reinterpret_cast<decltype(launch)>(FindFunction(Text("aclnn", name)))) {}
 
-void Launch::Submit(const Operator& function, aclnnStatus prepared, uint64_t bytes,
-                    aclOpExecutor* executor) {
-  if (prepared != ACL_SUCCESS) {
-    const std::string message =
-        DescribeFailure(Text("aclnn", function.name, "GetWorkspaceSize"), prepared);
-    if (prepared == kInvalidOperand) throw Rejection(message);
-    Fail(message);
-  }
+void Discard(aclOpExecutor* executor) noexcept {
+  LoggingFailure([&] { CALL_ACL(aclDestroyAclOpExecutor, executor); });
+}
+
+void Launch::Submit(const Operator& function, const Prepared& prepared, bool is_repeatable) {
   void* workspace = nullptr;
   try {
-    workspace = addresses_.step.scratch.Workspace(bytes);
+    workspace = addresses_.step.scratch.Workspace(prepared.bytes);
   } catch (...) {
-    Discard(executor);
+    if (!is_repeatable) Discard(prepared.executor);
     throw;
   }
-  const aclnnStatus code = function.launch(workspace, bytes, executor, stream_);
+  const aclnnStatus code = function.launch(workspace, prepared.bytes, prepared.executor, stream_);
   if (code != ACL_SUCCESS) CheckStatus(Text("aclnn", function.name), code);
+}
+
+Prepared AnyCall::PrepareOrFail(Arguments& arguments) const {
+  const Prepared prepared = Prepare(arguments);
+  if (prepared.status == ACL_SUCCESS) return prepared;
+  const std::string message = DescribeFailure(function.FirstPhase(), prepared.status);
+  if (prepared.status == kInvalidOperand) throw Rejection(message);
+  Fail(message);
+}
+
+void AnyCall::Run(Launch& launch) const {
+  Arguments arguments(launch.addresses());
+  launch.Submit(function, PrepareOrFail(arguments), /*is_repeatable=*/false);
+  arguments.Release();
 }
 
 }  // namespace epforge::cann

@@ -45,6 +45,12 @@ void CheckKernel(const Graph& graph, const Op& op, const Chip& chip) {
   if (kernel.check) kernel.check(graph, op, chip);
 }
 
+Program Describe(const Operation& operation, Chip& chip, const Occasion& occasion) {
+  Launcher launcher(operation, chip, occasion);
+  KernelRegistration::Of(launcher.op.kind).launch(launcher);
+  return std::move(launcher.program);
+}
+
 void RequireFusedKernels(const Chip& chip) {
   if (!chip.has_fused_kernels()) Refuse(Cause::kChip, chip.name(), " has no kernel for it");
 }

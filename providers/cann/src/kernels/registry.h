@@ -48,6 +48,7 @@ struct Kernel {
 using KernelRegistration = KernelTable<Kernel>;
 
 void CheckKernel(const Graph& graph, const Op& op, const Chip& chip);
+Program Describe(const Operation& operation, Chip& chip, const Occasion& occasion);
 // For a kernel's `check`.
 void RequireFusedKernels(const Chip& chip);
 // Whether both the installed CANN and this build's headers have aclnn<name>.

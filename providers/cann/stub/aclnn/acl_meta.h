@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "acl/acl_base.h"
@@ -28,6 +29,7 @@ aclnnStatus aclDestroyScalar(const aclScalar* scalar);
 aclnnStatus aclDestroyIntArray(const aclIntArray* array);
 aclnnStatus aclDestroyTensorList(const aclTensorList* array);
 
+aclnnStatus aclSetTensorAddr(aclOpExecutor* executor, size_t index, aclTensor* tensor, void* addr);
 aclnnStatus aclSetAclOpExecutorRepeatable(aclOpExecutor* executor);
 aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor* executor);
 

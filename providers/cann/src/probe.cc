@@ -1,0 +1,143 @@
+#include "probe.h"
+
+#include <utility>
+
+#include "graph/log.h"
+#include "graph/text.h"
+#include "kernels/registry.h"
+#include "samples.h"
+
+namespace epforge::cann {
+namespace {
+
+// Plans ask about ever new shapes, so what is remembered has a limit.
+constexpr size_t kMaxRemembered = 1 << 14;
+// Enough of a cache to reach into its second bucket.
+constexpr int64_t kCachedRows = 300;
+
+// An operator's first phase only notes addresses. These lie apart, and hold nothing.
+class Nowhere final : Scratch, Workers {
+ public:
+  explicit Nowhere(size_t values) {
+    while (values_.size() < values) values_.push_back(Take(0));
+  }
+
+  const Addresses& addresses() const { return addresses_; }
+
+ private:
+  void* Take(size_t) override { return reinterpret_cast<void*>(++count_ << 40); }
+  void* Workspace(size_t) override { return Take(0); }
+  void Run(size_t, Task, void*) const override {}
+
+  uintptr_t count_ = 0;
+  std::vector<void*> values_;
+  const Step step_{values_, *this, Take(0), *this};
+  const Addresses addresses_{step_, Take(0)};
+};
+
+std::vector<Occasion> OccasionsOf(const Operation& sample, bool captures) {
+  const Graph& graph = sample.graph;
+  const Op& op = sample.op();
+  if (!Is(op, kHasSpans)) return {{}};
+  const bool appends = op.kind == OpKind::kAppend;
+  const Shape& rows = graph.ShapeOf(op.inputs[appends ? 1 : 0]);
+  const Shape& past = graph.ShapeOf(op.inputs[appends ? 0 : 1]);
+  const Shape& cache = appends ? graph.ShapeOf(op.output) : past;
+  const int64_t start = past == cache ? std::min(cache[2] - rows[2], kCachedRows) : past[2];
+  const std::vector<Span> spans(rows[0], {start, start + rows[2]});
+  std::vector<Occasion> occasions{{spans}};
+  if (appends && past == cache) occasions.push_back({spans, /*is_in_place=*/true});
+  if (captures && past == cache) occasions.push_back({spans, appends, /*is_for_capture=*/true});
+  return occasions;
+}
+
+}  // namespace
+
+void Probe::Check(const Graph& graph, const Op& op) {
+  const Graph alone = Alone(graph, op);
+  const size_t key = std::hash<std::string>()(Print(alone));
+  const std::lock_guard lock(mutex_);
+  auto found = objections_.find(key);
+  if (found == objections_.end()) {
+    if (objections_.size() >= kMaxRemembered) objections_.clear();
+    if (taken_calls_.size() >= kMaxRemembered) taken_calls_.clear();
+    found = objections_.emplace(key, Ask(alone)).first;
+  }
+  if (found->second.empty()) return;
+  if (!std::exchange(has_warned_, true)) {
+    LogWarning(Text("This CANN refuses a call, so some nodes run in parts or on the CPU. "
+                    "`epforge explain` lists the latter. ",
+                    found->second)
+                   .c_str());
+  }
+  Refuse(Cause::kLibrary, "this CANN refuses it: ", found->second);
+}
+
+std::string Probe::Ask(const Graph& alone) try {
+  const auto binding = npu_.Bind();
+  if (!objection_to_basics_) objection_to_basics_ = AskAboutBasics();
+  return objection_to_basics_->empty() ? AskAbout(alone) : *objection_to_basics_;
+} catch (const std::exception& error) {
+  // That is no verdict on the operation. If the failure lasts, a run reports it.
+  LogWarning(Text("Cannot ask CANN about an operation: ", error.what()).c_str());
+  return "";
+}
+
+// Any kernel may copy or fill, at sizes that no sample has.
+std::string Probe::AskAboutBasics() {
+  const Nowhere nowhere(2);
+  const Tensor source({0}, DataType::kFloat, {64});
+  const Tensor target({1}, DataType::kFloat, {64});
+  const std::string objection =
+      AskAbout(TypedCall(ACLNN(InplaceFillScalar), target, Real(0)), nowhere.addresses());
+  if (!objection.empty()) return objection;
+  return AskAbout(TypedCall(ACLNN(InplaceCopy), target, source), nowhere.addresses());
+}
+
+std::string Probe::AskAbout(const Graph& alone) {
+  if (lacks_kernels_) return "";
+  for (const Operation& sample : SamplesOf(alone)) {
+    for (const Occasion& occasion : OccasionsOf(sample, captures_)) {
+      std::string objection = AskAbout(sample, occasion);
+      if (!objection.empty()) return objection;
+    }
+  }
+  return "";
+}
+
+std::string Probe::AskAbout(const Operation& sample, const Occasion& occasion) {
+  Program program;
+  try {
+    program = Describe(sample, chip_, occasion);
+  } catch (const Error&) {
+    // It is no matter for CANN. If the model's shapes are as wrong, its run says why.
+    return "";
+  }
+  const Nowhere nowhere(sample.graph.values.size());
+  for (const auto& call : program.calls) {
+    std::string objection = AskAbout(*call, nowhere.addresses());
+    if (objection.empty()) continue;
+    if (!program.on_rejection) return objection;
+    program.on_rejection();
+    return AskAbout(sample, occasion);
+  }
+  return "";
+}
+
+std::string Probe::AskAbout(const AnyCall& call, const Addresses& addresses) {
+  const size_t key = call.Hash();
+  if (lacks_kernels_ || taken_calls_.count(key)) return "";
+  Arguments arguments(addresses);
+  const Prepared prepared = call.Prepare(arguments);
+  if (prepared.status == ACL_SUCCESS) {
+    Discard(prepared.executor);
+    taken_calls_.insert(key);
+    return "";
+  }
+  const std::string objection = DescribeCode(call.function.FirstPhase(), prepared.status);
+  lacks_kernels_ = prepared.status == kNoKernelsPath || prepared.status == kNoKernelsPackage ||
+                   (prepared.status == kNoKernel && taken_calls_.empty() && !objection_to_basics_);
+  return lacks_kernels_ ? "" : objection;
+}
+
+}  // namespace epforge::cann
