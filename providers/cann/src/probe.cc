@@ -54,14 +54,14 @@ std::vector<Occasion> OccasionsOf(const Operation& sample, bool captures) {
 }  // namespace
 
 void Probe::Check(const Graph& graph, const Op& op) {
-  const Graph alone = Alone(graph, op);
-  const size_t key = std::hash<std::string>()(Print(alone));
+  const Graph question = Question(graph, op);
+  const size_t key = std::hash<std::string>()(Print(question));
   const std::lock_guard lock(mutex_);
   auto found = objections_.find(key);
   if (found == objections_.end()) {
     if (objections_.size() >= kMaxRemembered) objections_.clear();
-    if (taken_calls_.size() >= kMaxRemembered) taken_calls_.clear();
-    found = objections_.emplace(key, Ask(alone)).first;
+    if (taken_.size() >= kMaxRemembered) taken_.clear();
+    found = objections_.emplace(key, Ask(question)).first;
   }
   if (found->second.empty()) return;
   if (!std::exchange(has_warned_, true)) {
@@ -73,10 +73,10 @@ void Probe::Check(const Graph& graph, const Op& op) {
   Refuse(Cause::kLibrary, "this CANN refuses it: ", found->second);
 }
 
-std::string Probe::Ask(const Graph& alone) try {
+std::string Probe::Ask(const Graph& question) try {
   const auto binding = npu_.Bind();
   if (!objection_to_basics_) objection_to_basics_ = AskAboutBasics();
-  return objection_to_basics_->empty() ? AskAbout(alone) : *objection_to_basics_;
+  return objection_to_basics_->empty() ? AskAbout(question) : *objection_to_basics_;
 } catch (const std::exception& error) {
   // That is no verdict on the operation. If the failure lasts, a run reports it.
   LogWarning(Text("Cannot ask CANN about an operation: ", error.what()).c_str());
@@ -94,13 +94,16 @@ std::string Probe::AskAboutBasics() {
   return AskAbout(TypedCall(ACLNN(InplaceCopy), target, source), nowhere.addresses());
 }
 
-std::string Probe::AskAbout(const Graph& alone) {
+std::string Probe::AskAbout(const Graph& question) {
   if (lacks_kernels_) return "";
-  for (const Operation& sample : SamplesOf(alone)) {
+  for (const Operation& sample : SamplesOf(question)) {
+    const size_t key = std::hash<std::string>()(Text(Print(sample.graph), sample.reports_indices));
+    if (taken_.count(key)) continue;
     for (const Occasion& occasion : OccasionsOf(sample, captures_)) {
       std::string objection = AskAbout(sample, occasion);
       if (!objection.empty()) return objection;
     }
+    taken_.insert(key);
   }
   return "";
 }
@@ -126,17 +129,17 @@ std::string Probe::AskAbout(const Operation& sample, const Occasion& occasion) {
 
 std::string Probe::AskAbout(const AnyCall& call, const Addresses& addresses) {
   const size_t key = call.Hash();
-  if (lacks_kernels_ || taken_calls_.count(key)) return "";
+  if (lacks_kernels_ || taken_.count(key)) return "";
   Arguments arguments(addresses);
   const Prepared prepared = call.Prepare(arguments);
   if (prepared.status == ACL_SUCCESS) {
     Discard(prepared.executor);
-    taken_calls_.insert(key);
+    taken_.insert(key);
     return "";
   }
   const std::string objection = DescribeCode(call.function.FirstPhase(), prepared.status);
   lacks_kernels_ = prepared.status == kNoKernelsPath || prepared.status == kNoKernelsPackage ||
-                   (prepared.status == kNoKernel && taken_calls_.empty() && !objection_to_basics_);
+                   (prepared.status == kNoKernel && !objection_to_basics_);
   return lacks_kernels_ ? "" : objection;
 }
 

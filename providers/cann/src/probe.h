@@ -21,9 +21,9 @@ class Probe {
 
  private:
   // Each of these gives CANN's objection, or an empty text.
-  std::string Ask(const Graph& alone);
+  std::string Ask(const Graph& question);
   std::string AskAboutBasics();
-  std::string AskAbout(const Graph& alone);
+  std::string AskAbout(const Graph& question);
   std::string AskAbout(const Operation& sample, const Occasion& occasion);
   std::string AskAbout(const AnyCall& call, const Addresses& addresses);
 
@@ -36,9 +36,10 @@ class Probe {
   // Without its kernels CANN refuses everything. A run then says so, which the CPU would hide.
   bool lacks_kernels_ = false;
   bool has_warned_ = false;
-  // By the hash of an operation, and of a call.
+  // By the hash of a question.
   std::unordered_map<size_t, std::string> objections_;
-  std::unordered_set<size_t> taken_calls_;
+  // The hashes of the samples and the calls that CANN takes.
+  std::unordered_set<size_t> taken_;
 };
 
 }  // namespace epforge::cann

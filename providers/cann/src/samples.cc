@@ -8,7 +8,7 @@
 namespace epforge::cann {
 namespace {
 
-constexpr int64_t kSizes[] = {1, 48};
+constexpr int64_t kTypicalSize = 48;
 constexpr int64_t kWidth = 64;
 constexpr int64_t kCacheRows = 512;
 
@@ -33,27 +33,27 @@ void ShareExtents(Graph& graph, const Op& op) {
 }
 
 // Keeps the attributes and the known extents, and makes up the others.
-void Guess(Graph& graph, Op& op, int64_t size) {
+void Guess(Graph& graph, Op& op) {
   const Window* window = std::get_if<Window>(&op.attributes);
   for (ValueId id : op.inputs) {
     std::optional<Shape>& shape = graph.values[id].shape;
     if (shape) continue;
     // Other attributes may be for a certain rank.
-    if (!window && !Is(op, kElementwise) && !Is(op, kHasWeights)) Fail("its rank is not known");
+    if (!window && !Is(op, kHasWeights)) Fail("its rank is not known");
     shape = Shape(window ? window->kernel.size() + 2 : 2, kUnknownExtent);
   }
   Shape& first = *graph.values[op.inputs[0]].shape;
   if (op.kind == OpKind::kPad && op.As<Padding>().begin.size() != first.size()) {
     Fail("it only outlines a padding");
   }
-  if (Is(op, kElementwise) || op.kind == OpKind::kConcat) ShareExtents(graph, op);
+  if (op.kind == OpKind::kConcat) ShareExtents(graph, op);
   if (window && first.size() == window->kernel.size() + 2) {
     if (Is(op, kHasWeights) && first[1] == kUnknownExtent) {
       const Shape& weight = graph.ShapeOf(op.inputs[1]);
       first[1] = op.kind == OpKind::kConv ? weight.at(1) * window->groups : weight.at(0);
     }
     for (size_t axis = 0; axis < window->kernel.size(); ++axis) {
-      const int64_t spare = axis + 2 < window->kernel.size() ? 0 : size - 1;
+      const int64_t spare = axis + 2 < window->kernel.size() ? 0 : kTypicalSize - 1;
       if (first[axis + 2] == kUnknownExtent) first[axis + 2] = window->Span(axis) + spare;
     }
   } else if (op.kind == OpKind::kMatMul && !first.empty() && first.back() == kUnknownExtent) {
@@ -64,7 +64,7 @@ void Guess(Graph& graph, Op& op, int64_t size) {
     Shape& shape = *graph.values[id].shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const bool is_large = !window && axis + 2 >= shape.size();
-      if (shape[axis] < 0) shape[axis] = is_large ? size : std::min<int64_t>(size, 2);
+      if (shape[axis] < 0) shape[axis] = is_large ? kTypicalSize : 1;
     }
   }
   InferShapes(graph, op);
@@ -184,21 +184,19 @@ void MakeUsual(Graph& graph, Op& op, int64_t size) {
 }
 
 // False if the guess does not fit the operation, or leaves its kernel nothing to do.
-bool TryGuess(Graph& graph, int64_t size) try {
+bool TryGuess(Graph& graph) try {
   Op& op = graph.ops[0];
   const auto is_empty = [&](ValueId id) { return graph.CountOf(id) == 0; };
   const bool is_exact = HasShapes(graph, op.inputs);
   // A plan has used up an Append's parameters.
   const bool is_planned = op.kind == OpKind::kAppend && op.parameters.empty();
-  if (!is_planned) Guess(graph, op, size);
+  if (!is_planned) Guess(graph, op);
   if (is_empty(op.output) || std::any_of(op.inputs.begin(), op.inputs.end(), is_empty)) return false;
   Simplify(graph);
   return is_exact || !Is(graph.ops.back(), kAliases);
 } catch (const std::exception&) {
   return false;
 }
-
-}  // namespace
 
 Graph Alone(const Graph& graph, const Op& op) {
   Graph alone;
@@ -219,22 +217,36 @@ Graph Alone(const Graph& graph, const Op& op) {
   return alone;
 }
 
-std::vector<Operation> SamplesOf(const Graph& alone) {
+}  // namespace
+
+Graph Question(const Graph& graph, const Op& op) {
+  Graph alone = Alone(graph, op);
+  if (!Is(op, kElementwise) || HasShapes(graph, op.inputs)) return alone;
+  // Their calls hardly depend on the shapes, so one question serves them all.
+  MakeUsual(alone, alone.ops[0], kTypicalSize);
+  return alone;
+}
+
+std::vector<Operation> SamplesOf(const Graph& question) {
   std::vector<Operation> samples;
-  for (int64_t size : kSizes) {
-    Graph graph = alone;
-    const bool fits = TryGuess(graph, size);
-    if (!fits) {
-      graph = alone;
-      MakeUsual(graph, graph.ops[0], size);
-    }
+  const auto add = [&](const Graph& graph) {
     for (const Op& op : graph.ops) {
       if (Is(op, kAliases)) continue;
       Operation& sample = samples.emplace_back(Operation{Alone(graph, op)});
       sample.reports_indices = Is(op, kHasIndices) && !graph.values[op.inputs[1]].host;
     }
-    if (fits && HasShapes(alone, alone.ops[0].inputs)) break;
-  }
+  };
+  const auto add_usual = [&](int64_t size) {
+    Graph graph = question;
+    MakeUsual(graph, graph.ops[0], size);
+    add(graph);
+  };
+  const Op& op = question.ops[0];
+  Graph guessed = question;
+  const bool fits = TryGuess(guessed);
+  fits ? add(guessed) : add_usual(kTypicalSize);
+  const bool multiplies = Is(op, kHasWeights) || Is(op, kHasSpans) || op.kind == OpKind::kAttention;
+  if (multiplies && !(fits && HasShapes(question, op.inputs))) add_usual(1);
   return samples;
 }
 

@@ -5,11 +5,12 @@
 
 namespace epforge::cann {
 
-// `op` in a graph of its own, with all that is known of its shapes and parameters.
-Graph Alone(const Graph& graph, const Op& op);
+// `op` in a graph of its own, with what is known of its shapes and parameters. Operations that have
+// the same one have the same samples.
+Graph Question(const Graph& graph, const Op& op);
 
-// What a plan would hand to kernels: for the shapes of `alone` if it has them all, and otherwise
-// for a small and a larger setting, since kernels choose their calls by size.
-std::vector<Operation> SamplesOf(const Graph& alone);
+// What a plan would hand to kernels, with typical extents for those that are not known. A product
+// then gets a second sample of one row, for which kernels choose other calls.
+std::vector<Operation> SamplesOf(const Graph& question);
 
 }  // namespace epforge::cann
