@@ -1,7 +1,10 @@
 // The provider's side of backend.h.
 
+#include "compiled/archive.h"
 #include "device/device_backend.h"
 #include "graph/log.h"
+#include "graph/text.h"
+#include "kernels/block_weights.h"
 #include "kernels/registry.h"
 #include "probe.h"
 #include "stream.h"
@@ -45,6 +48,26 @@ class CannKernels final : public Kernels {
 
   int64_t Pack(const Graph& graph, const Op& op, const Keep& keep) override {
     return PackerOf(op)->pack(graph, op, chip_, keep);
+  }
+
+  // The precision decides only what each session packs and launches for itself.
+  std::optional<std::string> CompiledOptions() const override { return ""; }
+
+  // The other forms depend on the precision, or are objects that only CANN can make.
+  std::optional<Packing> SavedPackingOf(const Graph& graph, const Op& op) const override {
+    if (op.kind != OpKind::kBlockMatMul) return {};
+    return Packing{static_cast<int64_t>(op.inputs.size()) - 1,
+                   Text(Name(graph.TypeOf(op.output)), Print(op.attributes))};
+  }
+
+  void Save(const Graph& graph, const Op& op, int64_t, ArchiveWriter& archive) const override {
+    archive.Put("BLCK", PackBlocks(graph, op));
+  }
+
+  int64_t Restore(const Graph& graph, const Op& op, ArchiveReader& archive,
+                  const Keep& keep) override {
+    const std::vector<char> bytes = archive.TakeList<char>("BLCK", BytesOfPanels(graph, op));
+    return reinterpret_cast<int64_t>(keep(bytes.data(), bytes.size()));
   }
 
   std::unique_ptr<Stream> CreateStream() override { return cann::CreateStream(npu_, chip_, captures_); }

@@ -78,6 +78,12 @@ class CannKernel final : public PreparedKernel {
     return program_.calls.size() * (kBytesPerCall + (repetitions_ ? kBytesPerExecutor : 0));
   }
 
+  std::optional<VendorCalls> LastCalls() const override {
+    VendorCalls calls{program_.calls.size(), 0};
+    for (const auto& call : program_.calls) calls.bytes += call->Bytes();
+    return calls;
+  }
+
  private:
   // Equal layers share this kernel, so it describes its calls once for each token.
   void Follow(const Step& step) {

@@ -91,6 +91,12 @@ std::vector<Panel> PanelsOf(const Graph& graph, const Op& op, int64_t address) {
   return LayOut(graph, op, address);
 }
 
+size_t BytesOfPanels(const Graph& graph, const Op& op) {
+  int64_t size = 0;
+  LayOut(graph, op, size);
+  return size;
+}
+
 bool CanPackBlocks(const Graph& graph, const Op& op) {
   const BlockReader weights(graph, op);
   const Blocks& form = weights.form();

@@ -27,5 +27,7 @@ std::vector<Panel> PanelsOf(const Graph& graph, const Op& op, int64_t address);
 // False if that form would lose digits of these zero points or scales.
 bool CanPackBlocks(const Graph& graph, const Op& op);
 std::vector<uint8_t> PackBlocks(const Graph& graph, const Op& op);
+// Of what that gives. It reads no content.
+size_t BytesOfPanels(const Graph& graph, const Op& op);
 
 }  // namespace epforge::cann

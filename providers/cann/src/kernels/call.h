@@ -3,6 +3,7 @@
 
 #include <tuple>
 
+#include "kernels/operand_bytes.h"
 #include "kernels/tensor.h"
 #include "operators.h"
 #include "status.h"
@@ -142,6 +143,8 @@ class AnyCall {
   // The first phase. `arguments` must last until the second.
   virtual Prepared Prepare(Arguments& arguments) const = 0;
   virtual size_t Hash() const = 0;
+  // Of the tensors that it reads and writes.
+  virtual size_t Bytes() const = 0;
 
   Prepared PrepareOrFail(Arguments& arguments) const;
   // Both phases.
@@ -173,6 +176,10 @@ class TypedCall final : public AnyCall {
     hash.Add(function.prepare);
     std::apply([&](const Operands&... each) { (hash.Add(each), ...); }, operands_);
     return hash.value();
+  }
+
+  size_t Bytes() const override {
+    return std::apply([](const Operands&... each) { return (BytesIn(each) + ...); }, operands_);
   }
 
  private:
