@@ -70,20 +70,9 @@ class _Walk:
                 given = []
                 if stop < len(nodes):
                     for inner in self.inner[scope, _first_result(nodes[stop])]:
-                        self.measure(inner, self._entering(inner, values))
+                        self.measure(inner, values_entering(inner, values, self._folder))
         except Exception as error:  # ORT's exceptions have no base class of their own.
             self.failure = self.failure or error
-
-    def _entering(self, scope: Scope, outer: _Values) -> _Values:
-        """A loop's body gets the values of its first trip."""
-        if not scope.parent or not scope.holder or scope.holder.op_type != "Loop":
-            return outer
-        weights, folder = scope.parent.weights, str(self._folder)
-        first = [np.array(0, np.int64), np.array(True)] + [
-            outer[name] if name in outer else numpy_helper.to_array(deepcopy(weights[name]), folder)
-            for name in scope.holder.input[2:]
-        ]
-        return outer | dict(zip((value.name for value in scope.graph.input), first, strict=True))
 
     def _run(
         self,
@@ -120,6 +109,18 @@ class _Walk:
             types[name] = helper.make_tensor_type_proto(element_type, shape[:-1].tolist())
         # ORT's own arrays would keep all of their session's memory.
         return dict(zip(wanted, deepcopy(results), strict=True))
+
+
+def values_entering(scope: Scope, outer: _Values, folder: Path) -> _Values:
+    """A loop's body gets the values of its first trip."""
+    if not scope.parent or not scope.holder or scope.holder.op_type != "Loop":
+        return outer
+    weights = scope.parent.weights
+    first = [np.array(0, np.int64), np.array(True)] + [
+        outer[name] if name in outer else numpy_helper.to_array(deepcopy(weights[name]), str(folder))
+        for name in scope.holder.input[2:]
+    ]
+    return outer | dict(zip((value.name for value in scope.graph.input), first, strict=True))
 
 
 def _first_result(node: NodeProto | None) -> str:

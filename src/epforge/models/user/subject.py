@@ -1,6 +1,6 @@
 """A model that a user names, and how to open it. Importing this is cheap."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from epforge.base.errors import UsageError
@@ -12,6 +12,15 @@ class Hints:
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     #: By the name of a symbolic dimension.
     dims: dict[str, int] = field(default_factory=dict)
+    #: If any hint is a range: the lower ends. The fields above then have the upper ones.
+    least: "Hints | None" = None
+    #: For a free dimension without a hint, unless it comes first. None leaves it to the rank.
+    length: int | None = None
+
+    def ends(self) -> list["Hints"]:
+        """One for each end of the ranges, the lower first."""
+        ends = [self.least, self] if self.least else [self]
+        return [replace(each, least=None, length=self.length) for each in ends]
 
 
 @dataclass(frozen=True)
