@@ -48,15 +48,16 @@ def started(
     command: Command,
     environment: Mapping[str, str] = os.environ,
     *,
+    stdin: int = subprocess.DEVNULL,
     stdout: IO[Any] | int | None = None,
     stderr: IO[Any] | int | None = None,
     inherited: Sequence[int] = (),
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """The program reads no input, and is stopped if it outlasts the block."""
+    """The program is stopped if it outlasts the block."""
     process = subprocess.Popen(
         command,
         env={**environment, "ORT_DISABLE_TELEMETRY": "1"},
-        stdin=subprocess.DEVNULL,
+        stdin=stdin,
         stdout=stdout,
         stderr=stderr,
         pass_fds=inherited,
