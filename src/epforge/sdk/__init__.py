@@ -13,6 +13,7 @@ from epforge.fetch.sources import Sources
 from epforge.sdk.contract import (
     Certification,
     Check,
+    HostSdk,
     Ingredient,
     Preparation,
     Prepared,
@@ -31,6 +32,7 @@ __all__ = [
     "ChildError",
     "EpforgeError",
     "HostError",
+    "HostSdk",
     "Ingredient",
     "Preparation",
     "Prepared",

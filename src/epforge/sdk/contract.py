@@ -1,9 +1,10 @@
 """The contract between the orchestrator and a provider's `sdk.py`."""
 
 import argparse
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from epforge.base.progress import Progress
 from epforge.fetch.sources import Sources
@@ -80,14 +81,30 @@ class Check:
     remedy: str = ""
 
 
+#: Opens an ONNX file in another runtime, and returns what runs it on a model's named inputs.
+Peer = Callable[[Path], Callable[[Mapping[str, Any]], Sequence[Any]]]
+
+
 @dataclass(frozen=True)
 class Certification:
     """What certifying a library that was built elsewhere needs to know of this host."""
 
     #: The chips that the driver itself lists. A library that offers another runs on a stand-in.
-    chips: tuple[str, ...]
+    chips: tuple[str, ...] | None = None
     #: The provider option that allows TF32, by 0 or 1. With one, PyTorch is timed on the GPU too.
     tf32_option: str = ""
+    #: Further runtimes to time, by name. One that raises `HostError` is skipped.
+    peers: Mapping[str, Peer] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HostSdk:
+    """What a build needs of the machine that --host names."""
+
+    #: Added to the `options` of the build.
+    options: dict[str, str] = field(default_factory=dict)
+    #: Its files to copy, by their paths in the folder that `options.host_files` will name.
+    files: dict[str, Path] = field(default_factory=dict)
 
 
 class SdkModule(Protocol):
@@ -104,7 +121,11 @@ class SdkModule(Protocol):
     `gather_sdk(folder, target, sources, progress)` puts what `prepare_sdk` would download into a
     folder of an offline bundle.
 
-    `find_certification() -> Certification` is for a provider that has a `certify.py`.
+    `find_certification() -> Certification` tells `certify` more of the machine.
+
+    With --host, `find_runtime`, `diagnose` and `find_certification` run on that machine. So does
+    `find_host_sdk(options) -> HostSdk`, before `find_sdk` runs here. `runtime_files(build_dir)`
+    lists what the library loads from the tree besides `lib` and `emulator/NAME`, to be sent too.
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
