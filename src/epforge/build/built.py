@@ -8,26 +8,39 @@ from epforge.base.errors import HostError, UsageError
 from epforge.base.progress import Progress
 from epforge.base.targets import is_foreign
 from epforge.base.text import split_list, suggest
-from epforge.build import proof
+from epforge.build import hosts, proof
 from epforge.build.plan import Component
 from epforge.build.providers import load_sdk
 from epforge.build.record import Record, no_build, read_record
 from epforge.build.report import Outcome, Report, describe_sdk
 from epforge.build.tree import BuildTree
 from epforge.runtime.built import BuiltProvider
+from epforge.runtime.machine import HERE, Machine
 
 Overrides = Mapping[str, Mapping[str, Any]]
 
 
 def read_chosen(
-    tree: BuildTree, providers: Sequence[str] | None, overrides: Overrides, *, require_device: bool
+    tree: BuildTree,
+    providers: Sequence[str] | None,
+    overrides: Overrides,
+    progress: Progress,
+    *,
+    require_device: bool,
+    machine: Machine,
 ) -> Record:
     """`overrides` has, by provider, flags that replace the build's. The tree must be claimed."""
     record = read_record(tree)
-    components = [
-        replace(part, options={**part.options, **overrides.get(part.name, {})})
-        for part in _choose(record, providers, tree)
-    ]
+    if machine.destination and (record.target != machine.platform or record.sanitize):
+        raise UsageError(
+            f"The libraries in {tree.root} were not built for {machine.destination}.",
+            "Run `epforge build` with the same --host.",
+        )
+    components = []
+    for part in _choose(record, providers, tree):
+        given = {**part.options, **overrides.get(part.name, {})}
+        options = hosts.options_for(part.provider, given, machine, progress)
+        components.append(replace(part, options=options))
     for component in components:
         _check_same_sdk(component, require_device)
     return replace(record, components=components)
@@ -40,25 +53,30 @@ def examine_built(
     progress: Progress,
     *,
     require_device: bool = False,
+    machine: Machine = HERE,
 ) -> Report:
-    """The libraries, which this host must be able to load, and where each would run."""
+    """The libraries, which `machine` must be able to load, and where each would run."""
     if not tree.is_marked():
         raise no_build(tree)
     with tree.claim(progress):
-        record = read_chosen(tree, providers, overrides, require_device=require_device)
-        if is_foreign(record.target):
+        record = read_chosen(
+            tree, providers, overrides, progress, require_device=require_device, machine=machine
+        )
+        if not machine.destination and is_foreign(record.target):
             raise UsageError(
                 f"The libraries in {tree.root} are for {record.target}, which this host is not.",
                 "Build them for this host too.",
             )
         outcomes = [
-            proof.examine(component, tree, record.target, require_device=require_device)
+            proof.examine(
+                component, tree, record.target, require_device=require_device, machine=machine
+            )
             for component in record.components
             if component.provider.manifest.kind == "provider"
         ]
     if not outcomes:
         raise UsageError(f"None of the chosen libraries in {tree.root} is a provider.")
-    return Report(record.target, record.config, record.sanitize, outcomes)
+    return Report(record.target, record.config, record.sanitize, outcomes, machine)
 
 
 def runnable(report: Report, providers: Sequence[str] | None, progress: Progress) -> list[Outcome]:
@@ -78,7 +96,12 @@ def loadable(outcome: Outcome, report: Report) -> BuiltProvider:
     provider = outcome.component.provider
     names = provider.name, provider.manifest.provider_name
     return BuiltProvider(
-        *names, provider.directory, outcome.library, outcome.runtime, report.sanitize
+        *names,
+        provider.directory,
+        outcome.library,
+        outcome.runtime,
+        report.sanitize,
+        report.machine,
     )
 
 
