@@ -2,9 +2,19 @@
 
 import argparse
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from epforge.sdk import Certification, Check, HostError, Preparation, Prepared, Runtime, Sdk
+from epforge.sdk import (
+    Certification,
+    Check,
+    HostError,
+    HostSdk,
+    Preparation,
+    Prepared,
+    Runtime,
+    Sdk,
+)
 
 from .toolkit import wheels
 from .toolkit.architectures import DEFAULT, choose_architectures, parse_architectures
@@ -87,6 +97,19 @@ def find_runtime(options: argparse.Namespace, sdk: Sdk, build_dir: Path) -> Runt
     folders.insert(0, os.environ.get(_LIBRARY_PATH, ""))
     environment = {_LIBRARY_PATH: os.pathsep.join(filter(None, folders))}
     return Runtime("hardware", f"{driver.describe_gpus()}, CUDA {driver.version}", environment)
+
+
+def find_host_sdk(options: argparse.Namespace) -> HostSdk:
+    with suppress(HostError):
+        present = ",".join(sorted({str(gpu.arch) for gpu in query_driver().gpus}))
+        return HostSdk({"cuda_arch": options.cuda_arch or present})
+    return HostSdk()
+
+
+def runtime_files(build_dir: Path) -> list[Path]:
+    """cuBLASLt, cuDNN and the compiler that cuDNN loads, by the names that are asked for."""
+    names = ("libcublasLt.so.*", "libcudnn*.so.*", "libnvrtc*.so.*")
+    return [path for name in names for path in build_dir.glob(f"nvidia/*/lib/{name}")]
 
 
 def find_certification() -> Certification:
