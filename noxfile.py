@@ -28,6 +28,7 @@ COMMANDS = {
     "explain": "Show which nodes of a model run on a provider, and why the others do not.",
     "ops": "Collect, merge and document the operators that a reduced build keeps.",
     "conformance": "Run the conformance suite on the providers that are already built.",
+    "certify": "Run every check on a library and its device, and write a report to share.",
     "new": "Start a provider, or a library of custom operators.",
     "list": "Show the providers and their SDKs, or the ONNXIFI backends in a folder.",
     "doctor": "Check the compiler, ONNX Runtime, SDKs and devices.",

@@ -3,12 +3,13 @@
 import argparse
 from pathlib import Path
 
-from epforge.sdk import Check, Runtime, Sdk
+from epforge.sdk import Check, HostSdk, Runtime, Sdk
 
 from .ascend.chips import parse_soc
 from .ascend.discovery import select_toolkit
 from .ascend.host import Host
 from .ascend.runtime import choose_runtime, emulator_of, require_toolkit
+from .ascend.toolkit import Toolkit, open_toolkit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,22 +36,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def find_sdk(options: argparse.Namespace, host: Host | None = None) -> Sdk:
-    stub = Sdk("stub", cmake_defines={"EPFORGE_CANN_INCLUDE_DIRS": ""})
-    selection = select_toolkit(options, host or Host.current())
-    required = options.cann_sdk == "toolkit" or bool(selection.named_by)
-    if options.cann_sdk == "stub" or (selection.toolkit is None and not required):
-        return stub
-
-    toolkit = require_toolkit(selection)
-    if problem := toolkit.header_problem():
-        if required:
-            raise problem
-        return stub
+    host = host or Host.current()
+    # With --host, that machine has made the choice.
+    if (copied := getattr(options, "host_files", None)) is None:
+        toolkit = _toolkit_to_compile_against(options, host)
+    else:
+        toolkit = open_toolkit(Path(copied), host.architecture) if copied else None
+    if toolkit is None:
+        return Sdk("stub", cmake_defines={"EPFORGE_CANN_INCLUDE_DIRS": ""})
     defines = {
         "EPFORGE_CANN_INCLUDE_DIRS": ";".join(map(str, toolkit.include_dirs())),
         "EPFORGE_CANN_TOOLKIT_STAMP": toolkit.stamp(),
     }
     return Sdk("toolkit", toolkit.home, toolkit.version, defines)
+
+
+def find_host_sdk(options: argparse.Namespace) -> HostSdk:
+    toolkit = _toolkit_to_compile_against(options, Host.current())
+    return HostSdk(files=toolkit.files_to_compile_against() if toolkit else {})
+
+
+def _toolkit_to_compile_against(options: argparse.Namespace, host: Host) -> Toolkit | None:
+    selection = select_toolkit(options, host)
+    required = options.cann_sdk == "toolkit" or bool(selection.named_by)
+    if options.cann_sdk == "stub" or (selection.toolkit is None and not required):
+        return None
+    toolkit = require_toolkit(selection)
+    if problem := toolkit.header_problem():
+        if required:
+            raise problem
+        return None
+    return toolkit
 
 
 def find_runtime(

@@ -4,6 +4,7 @@ pathlib raises for a closed folder and for a loop of links; `os.path` answers "n
 """
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -24,3 +25,14 @@ def children(folder: Path) -> list[Path]:
         return sorted(folder.iterdir())
     except OSError:
         return []
+
+
+def files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links are followed, but not round in a circle."""
+    if (real := resolve(folder)) in above:
+        return
+    for path in children(folder):
+        if os.path.isdir(path):  # noqa: PTH112
+            yield from files_below(path, (*above, real))
+        elif exists(path):
+            yield path

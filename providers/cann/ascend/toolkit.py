@@ -9,7 +9,7 @@ from pathlib import Path
 
 from epforge.sdk import HostError
 
-from .files import exists, resolve
+from .files import exists, files_below, resolve
 from .info import read_value
 from .versions import is_version
 
@@ -22,6 +22,7 @@ OPERATORS = Path("opp/built-in/op_impl/ai_core/tbe")
 _PACKAGES = ("toolkit", "nnae", "nnrt")
 _CORE_HEADERS = ("acl/acl.h", "aclnn/acl_meta.h")
 _OPERATOR_HEADER = "aclnnop/aclnn_add.h"
+_HEADER_SUFFIXES = (".h", ".hpp", ".inc")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,18 @@ class Toolkit:
                     "compile against epforge's own headers and still run on this install.",
                 )
         return None
+
+    def files_to_compile_against(self) -> dict[str, Path]:
+        """By their places in a copy, which has no links and counts as a toolkit."""
+        platform = self.platform_dir.name
+        files = {
+            f"{platform}/include/{header.relative_to(folder)}": header
+            for folder in reversed(self.include_dirs())
+            for header in files_below(folder)
+            if header.suffix in _HEADER_SUFFIXES and os.access(header, os.R_OK)
+        }
+        record = find_record(self.home, self.architecture)
+        return files | ({f"{platform}/{record.path.name}": record.path} if record else {})
 
     def stamp(self) -> str:
         """Changes with any header. Installers keep old dates, which a build tool would miss."""

@@ -30,6 +30,7 @@ from epforge.verify.compare import (
 
 #: Two correct quantised results differ by their rounding, so their errors differ a little too.
 QUANTISED_MARGIN = 1.1
+NOTHING_TAKEN = "no node ran on the provider"
 
 _TURN_SECONDS = 0.15
 _FEWEST_TURNS = 4
@@ -61,7 +62,7 @@ def race(task: Task) -> Race:
         raise UsageError(short(f"--option was refused: {error}")) from None
 
     if not (placement := session.placement).partitions:
-        raise CheckError("no node ran on the provider")
+        raise CheckError(NOTHING_TAKEN)
     ours = make_runner(task, session, plugin)
     judge = functools.partial(_judge, task, expected, truth)
     accuracy = judge(ours, plugin.precision_with(task.options))

@@ -1,5 +1,7 @@
 """Compares a provider with ORT's CPU provider. All that loads a library is in child processes."""
 
+import os
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
@@ -7,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from epforge.base.child import Child
 from epforge.base.errors import CheckError, EpforgeError
+from epforge.base.outputs import write_file
 from epforge.base.progress import Progress
-from epforge.bench.results import Race, Side, Startup, Steps, Task
+from epforge.base.resources import processor_name
+from epforge.bench.results import Race, Side, Startup, Steps, Task, with_threads
 from epforge.runtime.built import BuiltProvider
 
 if TYPE_CHECKING:
@@ -42,6 +46,13 @@ class Method:
     openvino: bool = False
 
 
+def describe_machine() -> dict[str, Any]:
+    from epforge.smoke.plugin import ORT_VERSION  # Slow.
+
+    cores = len(os.sched_getaffinity(0))
+    return {"onnxruntime": ORT_VERSION, "processor": processor_name(), "cores": cores}
+
+
 def measure(
     provider: BuiltProvider, workload: Workload, method: Method, progress: Progress
 ) -> list[dict[str, Any]]:
@@ -68,13 +79,34 @@ def measure(
         row = {"provider": provider.name, "model": workload.name, "title": workload.title}
         with progress.step(f"Measuring {workload.title} on {provider.name}, threads: {threads}"):
             try:
-                figures = _figures(provider, task, method)
+                figures = _figures_there(provider, task, method)
             except CheckError as error:
                 figures = {"status": "failed", "message": f"{error.message}. {error.hint}".strip()}
             except EpforgeError as error:
                 raise type(error)(f"{workload.title}: {error.message}", error.hint) from None
         rows.append(row | {"threads": threads, "ran_on": provider.runtime.kind} | figures)
     return rows
+
+
+def _figures_there(provider: BuiltProvider, task: Task, method: Method) -> dict[str, Any]:
+    """Another machine cannot write the option's `report_file` itself."""
+    machine, report = provider.machine, with_threads(task.options, task.threads).get("report_file")
+    if not (machine.destination and report):
+        return machine.call(_figures, provider, task, method)
+    with tempfile.TemporaryDirectory(prefix="epforge-") as folder:
+        draft = Path(folder, "report.json")
+        figures = machine.call(
+            _figures_reporting, provider, task, method, draft, fills=draft.parent
+        )
+        write_file(Path(report), draft.read_text(encoding="utf-8", errors="replace"))
+    return figures
+
+
+def _figures_reporting(
+    provider: BuiltProvider, task: Task, method: Method, report: Path
+) -> dict[str, Any]:
+    options = task.options | {"report_file": str(report)}
+    return _figures(provider, replace(task, options=options), method)
 
 
 def _figures(provider: BuiltProvider, task: Task, method: Method) -> dict[str, Any]:

@@ -7,15 +7,15 @@ from pathlib import Path
 from epforge.base.errors import HostError, UsageError
 from epforge.base.locations import expand_home
 from epforge.base.progress import Progress
-from epforge.base.targets import is_foreign
 from epforge.base.text import split_list, suggest
 from epforge.bench.catalog import MODELS
 from epforge.bench.inference import Workload
 from epforge.bench.results import Steps
-from epforge.build import pipeline
+from epforge.build import hosts, pipeline
 from epforge.build.plan import Request, find_component
 from epforge.build.proof import SmokeSettings, find_runtime
 from epforge.runtime.built import BuiltProvider
+from epforge.runtime.machine import Machine
 
 #: For a decoder, unless the flags give others.
 PROMPT_TOKENS, CACHED_TOKENS, NEW_TOKENS = 512, (32, 1000), 16
@@ -100,9 +100,9 @@ def _from_file(path: Path, title: str, options: argparse.Namespace) -> list[Work
 
 
 def choose_providers(
-    options: argparse.Namespace, request: Request, progress: Progress
+    options: argparse.Namespace, request: Request, machine: Machine, progress: Progress
 ) -> list[BuiltProvider]:
-    if request.sanitize or is_foreign(request.target):
+    if request.sanitize or request.target != machine.platform:
         raise UsageError(
             "Times under a sanitizer or under QEMU would mean nothing.",
             "Leave out --sanitize and --target.",
@@ -114,11 +114,15 @@ def choose_providers(
                 f"--library names {options.library}, which must be one provider's library.",
                 "Check the path, and name that provider with --providers.",
             )
+        request = hosts.request_for(request, machine, progress)
         part = find_component(request.providers[0], request.provider_options, required)
-        runtime = find_runtime(part, request.tree, request.target, require_device=required)
+        runtime = find_runtime(
+            part, request.tree, request.target, require_device=required, machine=machine
+        )
+        machine.send([options.library])
         found = [(part.provider, options.library, runtime)]
     else:
-        settings = SmokeSettings(required, options.smoke_timeout, True, request.sources)
+        settings = SmokeSettings(required, options.smoke_timeout, True, request.sources, machine)
         report = pipeline.build(request, settings, progress, run_smoke=False)
         found = [(each.component.provider, each.library, each.runtime) for each in report.outcomes]
 
@@ -129,6 +133,13 @@ def choose_providers(
                 "Leave it out of --providers, or see `epforge doctor`.",
             )
     return [
-        BuiltProvider(each.name, each.manifest.provider_name, each.directory, library, runtime)
+        BuiltProvider(
+            each.name,
+            each.manifest.provider_name,
+            each.directory,
+            library,
+            runtime,
+            machine=machine,
+        )
         for each, library, runtime in found
     ]

@@ -9,7 +9,7 @@ from epforge.base.errors import EpforgeError
 from epforge.base.progress import Progress
 from epforge.base.replacement import write_if_changed, write_json
 from epforge.base.targets import is_foreign
-from epforge.build import proof
+from epforge.build import hosts, proof
 from epforge.build.built import read_chosen
 from epforge.build.cmake import compile_providers, configure
 from epforge.build.ownership import recording
@@ -30,12 +30,16 @@ from epforge.sdk.ninja import wait_for_orphans
 def build(
     request: Request, settings: SmokeSettings, progress: Progress, *, run_smoke: bool
 ) -> Report:
+    machine = settings.machine
+    request = hosts.request_for(request, machine, progress)
     plan = make_plan(request, require_device=settings.require_device)
     tree = plan.tree
     if settings.require_device:  # Say so now, and not after a minute of compiling.
         for component in plan.components:
-            proof.find_runtime(component, tree, request.target, require_device=True)
-    if run_smoke and is_foreign(request.target):
+            proof.find_runtime(
+                component, tree, request.target, require_device=True, machine=machine
+            )
+    if run_smoke and not machine.destination and is_foreign(request.target):
         find_qemu(request.target)
     settings_of_sdks = fetch_downloads(plan, request, progress)
     plan = replace(plan, configure_command=[*plan.configure_command, *settings_of_sdks])
@@ -78,7 +82,14 @@ def smoke(
     if not tree.is_marked():
         raise no_build(tree)
     with tree.claim(progress):
-        chosen = read_chosen(tree, providers, overrides, require_device=settings.require_device)
+        chosen = read_chosen(
+            tree,
+            providers,
+            overrides,
+            progress,
+            require_device=settings.require_device,
+            machine=settings.machine,
+        )
         with _reporting(tree):
             progress.start_log(tree.root / "smoke.log")
             return _prove(tree, chosen, settings, progress, run_smoke=True)
@@ -98,13 +109,16 @@ def _reporting(tree: BuildTree) -> Iterator[None]:
 def _prove(
     tree: BuildTree, record: Record, settings: SmokeSettings, progress: Progress, *, run_smoke: bool
 ) -> Report:
+    required, machine = settings.require_device, settings.machine
     outcomes = [
-        proof.examine(part, tree, record.target, require_device=settings.require_device, kind=kind)
+        proof.examine(
+            part, tree, record.target, require_device=required, kind=kind, machine=machine
+        )
         for part in record.components
         for kind in kinds_built(part.provider.manifest.kind, onnxifi=record.onnxifi)
     ]
     if run_smoke:
         outcomes = [proof.smoke(outcome, tree, record, settings, progress) for outcome in outcomes]
-    report = Report(record.target, record.config, record.sanitize, outcomes)
+    report = Report(record.target, record.config, record.sanitize, outcomes, machine)
     write_json(tree.report, document(report))
     return report

@@ -12,6 +12,7 @@ from epforge.base.locations import PACKAGE
 from epforge.base.progress import Progress
 from epforge.base.replacement import write_json
 from epforge.base.targets import is_foreign
+from epforge.build import hosts
 from epforge.build.plan import Component
 from epforge.build.providers import load_sdk
 from epforge.build.record import Record
@@ -21,6 +22,7 @@ from epforge.custom_ops import CASES_FILE
 from epforge.fetch.sources import Sources
 from epforge.runtime.interpreters import newest_ort, prepare_interpreter
 from epforge.runtime.libraries import Kind, file_name, label
+from epforge.runtime.machine import HERE, Machine
 from epforge.sdk import Runtime
 from epforge.verify.result import SmokeResult
 from epforge.verify.smoke import run_smoke
@@ -37,16 +39,24 @@ class SmokeSettings:
     reuse: bool
     #: For what runs a foreign target.
     sources: Sources
+    machine: Machine = HERE
 
 
 def find_runtime(
-    component: Component, tree: BuildTree, target: str, *, require_device: bool
+    component: Component,
+    tree: BuildTree,
+    target: str,
+    *,
+    require_device: bool,
+    machine: Machine = HERE,
 ) -> Runtime:
     options = component.sdk_options(require_device=require_device)
     module = load_sdk(component.provider)
-    if is_foreign(target):
+    if machine.destination:
+        runtime = hosts.find_runtime_there(component, tree, machine, require_device=require_device)
+    elif is_foreign(target):
         find = getattr(module, "find_foreign_runtime", module.find_runtime)
-        runtime: Runtime = find(options, component.sdk, tree.root)
+        runtime = find(options, component.sdk, tree.root)
         runtime = replace(
             runtime,
             kind="none" if runtime.kind == "none" else "emulated",
@@ -70,6 +80,7 @@ def examine(
     *,
     require_device: bool,
     kind: Kind | None = None,
+    machine: Machine = HERE,
 ) -> Outcome:
     """Audit the exports of its own library, or that of `kind`, and find where it would run."""
     kind = kind or component.provider.manifest.kind
@@ -83,7 +94,7 @@ def examine(
             )
     digest = sha256(library)
     exports = _audit(component.name, kind, tree, digest)
-    runtime = find_runtime(component, tree, target, require_device=require_device)
+    runtime = find_runtime(component, tree, target, require_device=require_device, machine=machine)
     return Outcome(component, kind, library, digest, exports, runtime)
 
 
@@ -116,6 +127,8 @@ def smoke(
     outcome: Outcome, tree: BuildTree, record: Record, settings: SmokeSettings, progress: Progress
 ) -> Outcome:
     name, manifest = outcome.label, outcome.component.provider.manifest
+    if settings.machine.destination:
+        return replace(outcome, smoke=_smoke_there(outcome, settings, progress))
     memo = tree.state(f"{name}.smoke.json")
     key = _smoke_key(outcome, record.sanitize)
     if settings.reuse and (stored := read_json(memo)).get("key") == key:
@@ -141,6 +154,22 @@ def smoke(
     if result.status != "failed":
         write_json(memo, {"key": key, "result": asdict(result)})
     return replace(outcome, smoke=result)
+
+
+def _smoke_there(outcome: Outcome, settings: SmokeSettings, progress: Progress) -> SmokeResult:
+    """No result is reused, because nothing here shows a change to the other machine."""
+    provider, machine = outcome.component.provider, settings.machine
+    job = {
+        "library": outcome.library,
+        "provider_name": provider.manifest.provider_name,
+        "models": provider.manifest.smoke_models,
+        "runtime": outcome.runtime,
+        "timeout": settings.timeout,
+        "kind": outcome.kind,
+        "directory": provider.directory,
+    }
+    with progress.step(f"Running the smoke test of {outcome.label} on {machine.destination}"):
+        return machine.call(hosts.smoke_there, job, progress)
 
 
 def _smoke_key(outcome: Outcome, sanitize: str) -> str:

@@ -9,6 +9,7 @@ from epforge import __version__
 from epforge.base.errors import EpforgeError
 from epforge.build.plan import Component
 from epforge.runtime.libraries import Kind, label
+from epforge.runtime.machine import HERE, Machine
 from epforge.sdk import Runtime, Sdk
 from epforge.verify.result import SmokeResult
 
@@ -39,6 +40,8 @@ class Report:
     config: str
     sanitize: str
     outcomes: Sequence[Outcome]
+    #: Where their runtimes are.
+    machine: Machine = HERE
 
     @property
     def status(self) -> Literal["passed", "built", "failed"]:
@@ -62,6 +65,7 @@ def document(report: Report) -> dict[str, Any]:
         "target": report.target,
         "config": report.config,
         "sanitize": report.sanitize,
+        "host": report.machine.destination or None,
         "providers": providers,
     }
 

@@ -41,7 +41,8 @@ def _print_tables(report: Report) -> None:
     for outcome in (each for each in report.outcomes if each.kind != "onnxifi"):
         # In full: this is where a user learns why a device was not used.
         verdict = "compiled only: " if outcome.runtime.kind == "none" else ""
-        print(f"{outcome.component.name}: {verdict}{outcome.runtime.description}")
+        where = report.machine.destination and f" on {report.machine.destination}"
+        print(f"{outcome.component.name}{where}: {verdict}{outcome.runtime.description}")
         if not verdict and outcome.smoke and outcome.smoke.status == "compiled only":
             print(f"{outcome.component.name}: compiled only: {outcome.smoke.message}")
         if outcome.smoke and outcome.smoke.status == "passed" and outcome.smoke.speed_hint:

@@ -8,7 +8,9 @@ from typing import TypeVar
 
 from epforge.base.errors import UsageError
 from epforge.base.locations import parse_path
+from epforge.cli import arguments
 from epforge.models.user.subject import Hints, Subject, check_model_file
+from epforge.verify.trial import Trial
 
 _Value = TypeVar("_Value")
 
@@ -64,6 +66,55 @@ def chosen_subject(options: argparse.Namespace, path: Path) -> Subject:
     hints = Hints(_once("--shape", options.shape), _once("--dim", options.dim))
     libraries = tuple(options.custom_ops)
     return Subject(path, hints, given, optimize=not options.no_optimize, custom_ops=libraries)
+
+
+def add_trial_flags(group: argparse._ActionsContainer) -> None:
+    """Those of a command that runs a --model and compares its outputs."""
+    group.add_argument(
+        "--inputs",
+        type=parse_path,
+        metavar="PATH",
+        help="an .npz file or an ONNX test-data folder (default: seeded inputs)",
+    )
+    group.add_argument("--seed", type=_seed, metavar="N", help="for seeded inputs (default: 0)")
+    group.add_argument(
+        "--rtol",
+        type=arguments.tolerance,
+        help="relative to each value with --atol, and without it to the output's largest "
+        "(default: 1e-3, or 2e-2 in low precision)",
+    )
+    group.add_argument("--atol", type=arguments.tolerance, help="the absolute tolerance")
+    group.add_argument(
+        "--allow-fallback", action="store_true", help="allow nodes that run on the CPU"
+    )
+    add_model_flags(group)
+
+
+def check_trial_flags(options: argparse.Namespace, actions: list[argparse.Action]) -> None:
+    """`actions` are the flags that need --model."""
+    given = [
+        each.option_strings[0] for each in actions if getattr(options, each.dest) != each.default
+    ]
+    if given and not options.model:
+        raise UsageError(f"{given[0]} needs --model.")
+    for flag in ("--shape", "--dim", "--seed") if options.inputs else ():
+        if flag in given:
+            raise UsageError(f"{flag} is for seeded inputs, and --inputs replaces those.")
+
+
+def chosen_trial(options: argparse.Namespace, path: Path) -> Trial:
+    return Trial(
+        chosen_subject(options, path),
+        options.inputs,
+        options.seed or 0,
+        options.rtol,
+        options.atol,
+        options.allow_fallback,
+    )
+
+
+def _seed(text: str) -> int:
+    return 0 if text == "0" else arguments.count(text)
 
 
 def _once(flag: str, pairs: Iterable[tuple[str, _Value]]) -> dict[str, _Value]:

@@ -1,26 +1,30 @@
 """Runs a group of the suite by its name: ONNX's cases and ours, or checks of another sort."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from epforge.base.errors import CheckError
-from epforge.conformance.case import Case
+from epforge.conformance.case import Case, Run
 from epforge.conformance.graphs import graph_cases
-from epforge.conformance.invalid import MISUSES, check_misuse
-from epforge.conformance.sizes import SIZES, check_size
+from epforge.conformance.invalid import MISUSES, check_misuse, misuse_case
+from epforge.conformance.sizes import SIZES, check_size, size_case
 from epforge.conformance.suite import GROUPS, Tally, cases_in, check_concurrent_runs, run_cases
 from epforge.models import NAMES, generate
-from epforge.smoke.plugin import Plugin, open_on_cpu
+from epforge.smoke.plugin import PlacementError, Plugin, open_on_cpu
 from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 
 #: What `epforge conformance` runs. A provider may refuse any of their nodes.
 SUITE = (*GROUPS, "invalid", "concurrent")
-#: In these, every node must run on the provider.
+#: In these, every node must run on the provider, if it has all of the model's operators.
 WHOLE_MODELS = ("sizes", "networks")
+ALL_GROUPS = (*SUITE, *WHOLE_MODELS)
 
 _CONCURRENT_CASES = 30
+_NETWORKS = {f"{n}-{dtype}": (n, dtype) for n in NAMES for dtype in ("float32", "float16")}
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,14 @@ class Selection:
     case: str | None = None
     #: Whether to print each name before its case runs.
     verbose: bool = False
+    #: Is told each name before its case runs.
+    on_case: Callable[[str], None] = lambda name: None
 
     def has(self, name: str) -> bool:
         chosen = self.case in (None, name)
         if chosen and self.verbose:
             print(name, flush=True)
+        self.on_case(name if chosen else "")
         return chosen
 
     def among(self, cases: Iterable[Case]) -> Iterator[Case]:
@@ -65,20 +72,72 @@ def _checks(group: str, selection: Selection) -> Iterator[tuple[str, Callable[[P
             yield case.name, partial(check_concurrent_runs, case=case)
     elif group == "sizes":
         for name in filter(selection.has, SIZES):
-            yield name, partial(check_size, name=name)
+            yield name, partial(_as_whole_as_it_can, partial(check_size, name=name))
     else:
-        for network, dtype in itertools.product(NAMES, ("float32", "float16")):
-            if selection.has(name := f"{network}-{dtype}"):
-                yield name, partial(check_network, name=network, dtype=dtype)
+        for name in filter(selection.has, _NETWORKS):
+            network, dtype = _NETWORKS[name]
+            check = partial(check_network, name=network, dtype=dtype)
+            yield name, partial(_as_whole_as_it_can, check)
 
 
-def check_network(plugin: Plugin, name: str, dtype: str) -> int:
+def cases_named(group: str, names: Collection[str]) -> Iterator[Case]:
+    """The models and inputs of some of a group's checks, made anew."""
+    cases: Iterable[Case]
+    if group in GROUPS:
+        cases = cases_in(group)
+    elif group == "invalid":
+        cases = map(misuse_case, MISUSES)
+    elif group == "concurrent":
+        cases = itertools.islice(graph_cases(), _CONCURRENT_CASES)
+    elif group == "sizes":
+        cases = (size_case(name) for name in SIZES if name in names)
+    else:
+        cases = (_network_case(*_NETWORKS[name]) for name in _NETWORKS if name in names)
+    return (case for case in cases if case.name in names)
+
+
+def operators_of(plugin: Plugin) -> Collection[str]:
+    return list(_build_info(plugin).get("operators", ()))
+
+
+def is_reduced(plugin: Plugin) -> bool:
+    return bool(_build_info(plugin).get("reduced"))
+
+
+def _build_info(plugin: Plugin) -> dict[str, Any]:
+    with suppress(AttributeError):  # A provider need not be built on the core.
+        return plugin.build_info()
+    return {}
+
+
+def _as_whole_as_it_can(check: Callable[..., int], plugin: Plugin) -> int:
+    """A young or a reduced provider leaves nodes to the CPU. Its numbers must still be right."""
+    try:
+        return check(plugin)
+    except PlacementError as error:
+        own = {name.rpartition(":")[2] for name in operators_of(plugin)}
+        if own.issuperset(error.placement.cpu_nodes) and not is_reduced(plugin):
+            raise
+    return check(plugin, allow_cpu=True)
+
+
+def _network_case(name: str, dtype: str) -> Case:
     network = generate(name, dtype)
-    session, cpu = plugin.open(network.model), open_on_cpu(network.model)
-    allowed = NETWORK_TOLERANCE["fp16" if dtype == "float16" else "fp32"]
     # The last two replay graphs, on new data.
-    for seed, (batch, length) in enumerate([(2, 5), (1, 9), (2, 5), (1, 9)]):
-        feeds = network.feeds(batch=batch, length=length, seed=seed)
-        if not (error := network_error(session.run(feeds), cpu.run(feeds))) <= allowed:
+    runs = [
+        Run(network.feeds(batch=batch, length=length, seed=seed))
+        for seed, (batch, length) in enumerate([(2, 5), (1, 9), (2, 5), (1, 9)])
+    ]
+    return Case(f"{name}-{dtype}", "", network.model, runs, optimize=True)
+
+
+def check_network(plugin: Plugin, name: str, dtype: str, *, allow_cpu: bool = False) -> int:
+    case = _network_case(name, dtype)
+    session, cpu = plugin.open(case.model, allow_cpu=allow_cpu), open_on_cpu(case.model)
+    if not session.placement.partitions:
+        return 0
+    allowed = NETWORK_TOLERANCE["fp16" if dtype == "float16" else plugin.precision]
+    for seed, run in enumerate(case.runs):
+        if not (error := network_error(session.run(run.feeds), cpu.run(run.feeds))) <= allowed:
             raise CheckError(f"run {seed} is off by {error:.2g}, where {allowed:g} is allowed")
     return 1

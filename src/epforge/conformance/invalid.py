@@ -12,6 +12,7 @@ import onnx
 
 from epforge.base.arrays import Array
 from epforge.base.errors import CheckError
+from epforge.conformance.case import Case, Run
 from epforge.conformance.reference import evaluate
 from epforge.conformance.tolerance import NODE_TOLERANCE
 from epforge.models.builder import GraphBuilder
@@ -160,8 +161,8 @@ MISUSES = (
 )
 
 
-def check_misuse(plugin: Plugin, misuse: Misuse) -> bool:
-    """Return whether the provider accepted the node."""
+def misuse_case(misuse: Misuse) -> Case:
+    """Its first run is valid, and each of the others is not."""
     g = GraphBuilder("misuse", opset=17)
     replaced = {position for position, _ in misuse.invalid}
     feeds, names = {}, []
@@ -180,15 +181,22 @@ def check_misuse(plugin: Plugin, misuse: Misuse) -> bool:
     outputs = g.multi_op(misuse.operator, misuse.outputs, *names, **misuse.attributes)
     model = g.model()
     model.graph.output.extend(onnx.ValueInfoProto(name=output) for output in outputs)
+    invalid = [Run(feeds | {names[position]: array}) for position, array in misuse.invalid]
+    return Case(f"invalid-{misuse.operator}", misuse.operator, model, [Run(feeds), *invalid])
 
+
+def check_misuse(plugin: Plugin, misuse: Misuse) -> bool:
+    """Return whether the provider accepted the node."""
+    case = misuse_case(misuse)
+    model, feeds = case.model, case.runs[0].feeds
     session = plugin.open(model, optimize=False, allow_cpu=True)
     if session.placement.provider_nodes != (misuse.operator.rpartition(":")[2],):
         return False
     [expected] = evaluate(model, [feeds])
-    for position, array in misuse.invalid:
+    for (position, array), run in zip(misuse.invalid, case.runs[1:], strict=True):
         shown = f"operand {position} = {array.tolist() if array.ndim < 2 else array.shape}"
         try:
-            session.run(feeds | {names[position]: array})
+            session.run(run.feeds)
         except Exception as error:  # ORT's exceptions have no base class of their own.
             if model.graph.node[0].name not in str(error):
                 raise CheckError(f"{shown}: the error does not name the node: {error}") from None

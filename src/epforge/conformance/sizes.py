@@ -5,7 +5,7 @@ import onnx
 from onnx import helper
 
 from epforge.base.arrays import Feeds
-from epforge.conformance.case import Case
+from epforge.conformance.case import Case, Run
 from epforge.conformance.tolerance import tolerance_for
 from epforge.smoke.plugin import Plugin, open_on_cpu
 from epforge.verify.compare import check_close
@@ -54,13 +54,19 @@ SIZES = {
 }
 
 
-def check_size(plugin: Plugin, name: str) -> int:
+def size_case(name: str) -> Case:
     header = '<ir_version: 10, opset_import: ["": 17]> model'
     model = onnx.parser.parse_model(f"{header} {SIZES[name]}")
-    session, cpu = plugin.open(model, optimize=False), open_on_cpu(model)
-    tolerance = tolerance_for(Case(name, "", model, []), plugin.precision)
-    for seed in range(2):
-        feeds = _feeds(model, seed)
+    return Case(name, "", model, [Run(_feeds(model, seed)) for seed in range(2)])
+
+
+def check_size(plugin: Plugin, name: str, *, allow_cpu: bool = False) -> int:
+    case = size_case(name)
+    session = plugin.open(case.model, optimize=False, allow_cpu=allow_cpu)
+    if not session.placement.partitions:
+        return 0
+    cpu, tolerance = open_on_cpu(case.model), tolerance_for(case, plugin.precision)
+    for seed, feeds in enumerate(run.feeds for run in case.runs):
         if seed:
             # The graph is now replayed over NaN, which shows a call that reads its own output.
             session.run({key: np.full_like(array, np.nan) for key, array in feeds.items()})

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from epforge.base.errors import UsageError
+from epforge.runtime.machine import HERE, Machine
 from epforge.runtime.sanitizers import child_environment
 from epforge.sdk import Runtime
 
@@ -19,6 +20,8 @@ class BuiltProvider:
     library: Path
     runtime: Runtime
     sanitize: str = ""
+    #: Where `runtime` is.
+    machine: Machine = HERE
 
     @property
     def environment(self) -> dict[str, str]:

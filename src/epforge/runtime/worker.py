@@ -24,17 +24,24 @@ class Worker:
     timeout: float | None = None
     shows_warnings: bool = True
 
-    def call(self, function: str, *arguments: object) -> Any:
-        """Call "module:name" with the `Plugin`, a scratch folder and `arguments`."""
-        child = Child(self.provider.environment, self.timeout)
-        with tempfile.TemporaryDirectory(prefix="epforge-") as folder:
-            reply = child.call(_with_plugin, self.provider, function, Path(folder), *arguments)
-        self.progress.record(reply.log.rstrip())
-        if isinstance(reply.error, HostError):
-            raise HostError(with_reasons(reply.error.message, reply), reply.error.hint)
-        for warning in dict.fromkeys(_PROVIDER_WARNING.findall(reply.output) * self.shows_warnings):
-            self.progress.show(f"epforge: warning: {warning}")
-        return reply.result()
+    def call(self, function: str, *arguments: object, fills: Path | None = None) -> Any:
+        """Call "module:name" with the `Plugin`, a scratch folder and `arguments`.
+
+        `fills` is a folder among the arguments that the function writes into.
+        """
+        return self.provider.machine.call(_call_in_child, self, function, arguments, fills=fills)
+
+
+def _call_in_child(worker: Worker, function: str, arguments: tuple[object, ...]) -> Any:
+    child = Child(worker.provider.environment, worker.timeout)
+    with tempfile.TemporaryDirectory(prefix="epforge-") as folder:
+        reply = child.call(_with_plugin, worker.provider, function, Path(folder), *arguments)
+    worker.progress.record(reply.log.rstrip())
+    if isinstance(reply.error, HostError):
+        raise HostError(with_reasons(reply.error.message, reply), reply.error.hint)
+    for warning in dict.fromkeys(_PROVIDER_WARNING.findall(reply.output) * worker.shows_warnings):
+        worker.progress.show(f"epforge: warning: {warning}")
+    return reply.result()
 
 
 def with_reasons(message: str, reply: Reply) -> str:

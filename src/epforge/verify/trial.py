@@ -48,6 +48,8 @@ def run_trial(
     ran_on: Literal["hardware", "emulated", "none"],
     folder: Path,
     inputs: Callable[[], Iterable[Path]],
+    *,
+    shows_flags: bool = True,
 ) -> SmokeResult:
     """A reproducer goes into `folder` or beside it. `inputs` lists the files that must stay."""
     try:
@@ -58,6 +60,14 @@ def run_trial(
     if verdict.suspect is not None:
         results = _free_place(folder, inputs)
         model = _locate(replace(worker, shows_warnings=False), trial, verdict, results)
+        if shows_flags and (found := model.divergence):
+            company = (
+                f"with {plural(found.nodes - 1, 'node')} before it" if found.nodes > 1 else "alone"
+            )
+            flags = f"These flags of `epforge smoke` reproduce it {company}"
+            model = replace(
+                model, message=f"{model.message}\n{flags}: {_flags(trial, results.folder)}"
+            )
     return SmokeResult(
         "passed" if model.passed else "failed",
         ran_on,
@@ -94,7 +104,7 @@ def _locate(worker: Worker, trial: Trial, verdict: Verdict, results: Results) ->
     try:
         with results.publishing() as draft:
             found: Divergence | None = worker.call(
-                "epforge.verify.divergence:locate", trial, verdict.suspect, draft
+                "epforge.verify.divergence:locate", trial, verdict.suspect, draft, fills=draft
             )
     except CheckError as error:
         message = f"{start}. The search for the first wrong node failed: {error.message}"
@@ -106,12 +116,10 @@ def _locate(worker: Worker, trial: Trial, verdict: Verdict, results: Results) ->
         return replace(model, message=f"{start}. No node of the graph diverges by itself. {hint}")
 
     found = replace(found, reproducer=str(folder.absolute() / REPRODUCER))
-    company = f"with {plural(found.nodes - 1, 'node')} before it" if found.nodes > 1 else "alone"
     how = "optimised" if trial.subject.optimize else "loaded"
     message = (
         f"{start}.\nThe first node that diverges, in the graph as ONNX Runtime {how} it, is the "
-        f"{found.op_type} node {found.node!r}: {found.difference}.\n"
-        f"These flags of `epforge smoke` reproduce it {company}: {_flags(trial, folder)}"
+        f"{found.op_type} node {found.node!r}: {found.difference}."
     )
     return replace(model, passed=False, message=message, divergence=found)
 

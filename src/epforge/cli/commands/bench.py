@@ -4,7 +4,6 @@ import argparse
 import importlib.util
 import json
 import math
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -17,12 +16,11 @@ from epforge.base.errors import HostError, UsageError
 from epforge.base.files import read_limited
 from epforge.base.locations import parse_path
 from epforge.base.progress import Progress
-from epforge.base.resources import processor_name
 from epforge.base.text import split_list
 from epforge.bench.build_command import SCHEMA, bench_build
 from epforge.bench.catalog import MODELS
 from epforge.bench.display import draw_chart, print_report
-from epforge.bench.inference import Method, measure
+from epforge.bench.inference import Method, describe_machine, measure
 from epforge.bench.results import with_threads
 from epforge.bench.selection import (
     CACHED_TOKENS,
@@ -32,9 +30,10 @@ from epforge.bench.selection import (
     choose_workloads,
 )
 from epforge.build.plan import Request
-from epforge.cli import arguments
+from epforge.cli import arguments, host_flags
 from epforge.cli.commands.build import add_build_flags, make_request
 from epforge.cli.inputs import files_read
+from epforge.runtime.machine import Machine
 
 _MOST_THREADS = 1024
 
@@ -44,9 +43,13 @@ def main(argv: Sequence[str]) -> int:
     _add_shared_flags(parser)
     inference_flags = _add_inference_flags(parser)
     add_build_flags(parser)
+    host_flags.add_host_flags(parser)
     available = arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
 
+    for name in ("build", "from-json", "openvino") if options.host else ():
+        if getattr(options, name.replace("-", "_")):
+            parser.error(f"--{name} works only on this machine, and not with --host")
     if options.build:
         for flag in inference_flags:
             if getattr(options, flag.dest) != flag.default:
@@ -59,8 +62,10 @@ def main(argv: Sequence[str]) -> int:
         outputs.check_file(options.chart, "--chart", files_read(options))
         report = _read_report(options.from_json)
     else:
-        with redirect_stdout(sys.stderr):  # What a provider's sdk.py prints is not the result.
-            report = _bench_inference(options, make_request(options, available))
+        progress = Progress(verbose=options.verbose)
+        # What a provider's sdk.py prints is not the result.
+        with redirect_stdout(sys.stderr), host_flags.chosen_machine(options, progress) as machine:
+            report = _bench_inference(options, make_request(options, available), machine, progress)
     if options.json:
         print(json.dumps(report, indent=2))
     else:
@@ -70,12 +75,12 @@ def main(argv: Sequence[str]) -> int:
     return 0 if report["status"] == "passed" else 1
 
 
-def _bench_inference(options: argparse.Namespace, request: Request) -> dict[str, Any]:
-    from epforge.smoke.plugin import ORT_VERSION  # Slow.
-
-    progress, cores = Progress(verbose=options.verbose), len(os.sched_getaffinity(0))
+def _bench_inference(
+    options: argparse.Namespace, request: Request, machine: Machine, progress: Progress
+) -> dict[str, Any]:
+    facts = machine.call(describe_machine)
     method = Method(
-        threads=options.threads or sorted({1, min(2, cores)}),
+        threads=options.threads or sorted({1, min(2, facts["cores"])}),
         options=dict(options.option),
         seconds=options.seconds,
         rounds=0 if options.latency_only else options.rounds,
@@ -94,7 +99,8 @@ def _bench_inference(options: argparse.Namespace, request: Request) -> dict[str,
     reports = [with_threads(method.options, each).get("report_file") for each in method.threads]
     written = map(Path, filter(None, reports))
     outputs.check_not_inputs(written, "--option report_file", files_read(options, models))
-    providers = choose_providers(options, request, progress)
+    providers = choose_providers(options, request, machine, progress)
+    machine.send(host_flags.model_files(options, *models))
     rows = [
         row
         for provider in providers
@@ -105,9 +111,8 @@ def _bench_inference(options: argparse.Namespace, request: Request) -> dict[str,
         "schema": SCHEMA,
         "epforge": __version__,
         "status": "passed" if all(row["status"] == "passed" for row in rows) else "failed",
-        "onnxruntime": ORT_VERSION,
-        "processor": processor_name(),
-        "cores": cores,
+        "host": machine.destination or None,
+        **facts,
         "options": method.options,
         "results": rows,
         "skipped": [{"model": name, "message": why} for name, why in skipped.items()],

@@ -11,14 +11,15 @@ from contextlib import redirect_stdout
 from epforge.base.locations import parse_path
 from epforge.base.progress import Progress
 from epforge.base.resources import default_jobs
-from epforge.build import launchers, pipeline
+from epforge.build import hosts, launchers, pipeline
 from epforge.build.ownership import check_outside
 from epforge.build.plan import Plan, Request, make_plan
 from epforge.build.proof import SmokeSettings
 from epforge.build.providers import Provider, select
 from epforge.build.report import SCHEMA, describe_sdk, sdk_document
 from epforge.build.summary import conclude
-from epforge.cli import arguments, build_py
+from epforge.cli import arguments, build_py, host_flags
+from epforge.runtime.machine import Machine
 
 
 def main(argv: Sequence[str]) -> int:
@@ -29,21 +30,32 @@ def main(argv: Sequence[str]) -> int:
         "--dry-run", action="store_true", help="show the SDKs and commands, and change nothing"
     )
     arguments.add_json_flag(parser)
+    host_flags.add_host_flags(parser)
     build_py.add_flags(parser, _define)
     argv = build_py.translate(argv)
     available = arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
     build_py.settle(options)
-    request = make_request(options, available)
+    progress = Progress(verbose=options.verbose)
+    with host_flags.chosen_machine(options, progress) as machine:
+        return _build(options, make_request(options, available), machine, progress)
 
+
+def _build(
+    options: argparse.Namespace, request: Request, machine: Machine, progress: Progress
+) -> int:
     if options.dry_run:
         with redirect_stdout(sys.stderr):
+            request = hosts.request_for(request, machine, progress)
             plan = make_plan(request, require_device=options.require_device)
         (_print_plan_as_json if options.json else _print_plan)(plan)
         return 0
-    progress = Progress(verbose=options.verbose)
     settings = SmokeSettings(
-        options.require_device, options.smoke_timeout, reuse=True, sources=request.sources
+        options.require_device,
+        options.smoke_timeout,
+        reuse=True,
+        sources=request.sources,
+        machine=machine,
     )
     with redirect_stdout(sys.stderr):  # What a provider's sdk.py prints is not the result.
         report = pipeline.build(request, settings, progress, run_smoke=not options.no_smoke)

@@ -15,10 +15,11 @@ from epforge.base.errors import CheckError, UsageError
 from epforge.base.locations import parse_path
 from epforge.base.progress import Progress
 from epforge.build import built
-from epforge.cli import arguments, model_flags
+from epforge.cli import arguments, host_flags, model_flags
 from epforge.cli.inputs import files_read
 from epforge.explain.text import print_explanation
 from epforge.models.user.subject import Subject
+from epforge.runtime.machine import Machine
 from epforge.runtime.worker import Worker
 
 SCHEMA = 1
@@ -29,10 +30,11 @@ def main(argv: Sequence[str]) -> int:
     arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
     subject = model_flags.chosen_subject(options, _chosen_model(options))
-    _check_outputs(options, subject.path)
-
-    with redirect_stdout(sys.stderr):  # What a provider's sdk.py prints is not the result.
-        results = _explain(options, subject, Progress(verbose=options.verbose))
+    progress = Progress(verbose=options.verbose)
+    # What a provider's sdk.py prints is not the result.
+    with redirect_stdout(sys.stderr), host_flags.chosen_machine(options, progress) as machine:
+        _check_outputs(options, subject.path)
+        results = _explain(options, subject, machine, progress)
     failures = [
         f"{name} takes {shortfall}, and --min-coverage asks for {options.min_coverage:g}%."
         for name, result in results.items()
@@ -80,6 +82,8 @@ def _make_parser() -> arguments.Parser:
     arguments.add_json_flag(parser)
     arguments.add_verbose_flag(parser)
     arguments.add_tree_flags(parser)
+    arguments.add_source_flags(parser)
+    host_flags.add_host_flags(parser)
     return parser
 
 
@@ -110,10 +114,12 @@ def _dump(options: argparse.Namespace) -> outputs.Results:
 
 
 def _explain(
-    options: argparse.Namespace, subject: Subject, progress: Progress
+    options: argparse.Namespace, subject: Subject, machine: Machine, progress: Progress
 ) -> dict[str, dict[str, Any]]:
     tree = arguments.chosen_tree(options)
-    report = built.examine_built(tree, options.providers, options.provider_options, progress)
+    report = built.examine_built(
+        tree, options.providers, options.provider_options, progress, machine=machine
+    )
     outcomes = built.runnable(report, options.providers, progress)
     names = [outcome.component.name for outcome in outcomes]
     if len(names) > 1 and (options.dump or options.html):
@@ -121,6 +127,7 @@ def _explain(
             "--dump and --html are for one provider.",
             f"Choose one of {', '.join(names)} with --providers.",
         )
+    machine.send(host_flags.model_files(options, subject.path))
     results = {}
     for name, outcome in zip(names, outcomes, strict=True):
         with ExitStack() as stack:
@@ -128,7 +135,9 @@ def _explain(
             task = (subject, outcome.runtime.kind, draft, bool(options.html))
             try:
                 worker = Worker(built.loadable(outcome, report), progress)
-                results[name], page = worker.call("epforge.explain.task:explain", *task)
+                results[name], page = worker.call(
+                    "epforge.explain.task:explain", *task, fills=draft
+                )
             except CheckError as error:
                 raise CheckError(f"Asking {name} failed: {error.message}", error.hint) from None
             if options.html:

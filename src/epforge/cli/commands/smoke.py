@@ -15,8 +15,9 @@ from epforge.build import built, pipeline
 from epforge.build.proof import SmokeSettings
 from epforge.build.report import Report
 from epforge.build.summary import conclude
-from epforge.cli import arguments, model_flags
+from epforge.cli import arguments, host_flags, model_flags
 from epforge.cli.inputs import files_read
+from epforge.runtime.machine import Machine
 from epforge.runtime.worker import Worker
 from epforge.verify.junit import render_junit
 from epforge.verify.result import SmokeResult
@@ -30,6 +31,7 @@ def main(argv: Sequence[str]) -> int:
     arguments.add_smoke_flags(parser)
     arguments.add_json_flag(parser)
     parser.add_argument("--junit", type=parse_path, metavar="FILE", help="also write JUnit XML")
+    host_flags.add_host_flags(parser)
     actions = _add_model_flags(parser)
     arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
@@ -38,8 +40,13 @@ def main(argv: Sequence[str]) -> int:
 
     progress = Progress(verbose=options.verbose)
     try:
-        with redirect_stdout(sys.stderr):
-            report = _try_model(options, trial, progress) if trial else _smoke(options, progress)
+        with redirect_stdout(sys.stderr), host_flags.chosen_machine(options, progress) as machine:
+            if options.host:  # Only now is it known which tree is read.
+                outputs.check_file(options.junit, "--junit", files_read(options))
+            if trial:
+                report = _try_model(options, trial, machine, progress)
+            else:
+                report = _smoke(options, machine, progress)
     except EpforgeError as error:
         # CI would otherwise show the last run's results as this one's.
         if options.junit and not isinstance(error, UsageError):
@@ -59,75 +66,46 @@ def _add_model_flags(parser: arguments.Parser) -> list[argparse.Action]:
         "--model", type=parse_path, metavar="FILE", help="run this ONNX model instead"
     )
     group.add_argument(
-        "--inputs",
-        type=parse_path,
-        metavar="PATH",
-        help="an .npz file or an ONNX test-data folder (default: seeded inputs)",
-    )
-    group.add_argument("--seed", type=_seed, metavar="N", help="for seeded inputs (default: 0)")
-    group.add_argument(
-        "--rtol",
-        type=arguments.tolerance,
-        help="relative to each value with --atol, and without it to the output's largest "
-        "(default: 1e-3, or 2e-2 in low precision)",
-    )
-    group.add_argument("--atol", type=arguments.tolerance, help="the absolute tolerance")
-    group.add_argument(
-        "--allow-fallback", action="store_true", help="allow nodes that run on the CPU"
-    )
-    group.add_argument(
         "--reproducer",
         type=parse_path,
         metavar="DIR",
         help="where a mismatch leaves a small model, in a folder for each provider "
         "(default: reproducers in the build tree)",
     )
-    model_flags.add_model_flags(group)
+    model_flags.add_trial_flags(group)
     return group._group_actions[1:]
 
 
-def _seed(text: str) -> int:
-    return 0 if text == "0" else arguments.count(text)
-
-
 def _chosen_trial(options: argparse.Namespace, actions: list[argparse.Action]) -> Trial | None:
-    given = [
-        each.option_strings[0] for each in actions if getattr(options, each.dest) != each.default
-    ]
-    if options.model is None:
-        if given:
-            raise UsageError(f"{given[0]} needs --model.")
-        return None
-    for flag in ("--shape", "--dim", "--seed") if options.inputs else ():
-        if flag in given:
-            raise UsageError(f"{flag} is for seeded inputs, and --inputs replaces those.")
+    model_flags.check_trial_flags(options, actions)
     outputs.check_folder(options.reproducer, "--reproducer")
-    return Trial(
-        model_flags.chosen_subject(options, options.model),
-        options.inputs,
-        options.seed or 0,
-        options.rtol,
-        options.atol,
-        options.allow_fallback,
-    )
+    return model_flags.chosen_trial(options, options.model) if options.model else None
 
 
-def _smoke(options: argparse.Namespace, progress: Progress) -> Report:
+def _smoke(options: argparse.Namespace, machine: Machine, progress: Progress) -> Report:
     sources = arguments.chosen_sources(options)
     settings = SmokeSettings(
-        options.require_device, options.smoke_timeout, reuse=False, sources=sources
+        options.require_device, options.smoke_timeout, reuse=False, sources=sources, machine=machine
     )
     tree = arguments.chosen_tree(options)
     return pipeline.smoke(tree, options.providers, options.provider_options, settings, progress)
 
 
-def _try_model(options: argparse.Namespace, trial: Trial, progress: Progress) -> Report:
+def _try_model(
+    options: argparse.Namespace, trial: Trial, machine: Machine, progress: Progress
+) -> Report:
     """This says nothing of the build, so the tree's report.json stays."""
     tree, providers = arguments.chosen_tree(options), options.providers
     report = built.examine_built(
-        tree, providers, options.provider_options, progress, require_device=options.require_device
+        tree,
+        providers,
+        options.provider_options,
+        progress,
+        require_device=options.require_device,
+        machine=machine,
     )
     progress.start_log(tree.root / "smoke.log")
+    machine.send(host_flags.model_files(options, options.model))
     outcomes = []
     for outcome in built.runnable(report, providers, progress):
         name = outcome.component.name

@@ -1,0 +1,1 @@
+"""`epforge certify`: every check on one library and one machine, and a report to share."""
