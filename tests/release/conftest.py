@@ -3,7 +3,9 @@ import os
 import pytest
 from orchestrator.conftest import headers, new_workspace, workspace  # noqa: F401
 from orchestrator.support import copy_checkout
+from release.sshd import can_serve, serving
 from release.support import RELEASE_SECONDS, TARGETS
+from remote.support import wait_until_empty
 
 from epforge.base.locations import cache_dir
 
@@ -50,3 +52,19 @@ def release_from(new_user):
 @pytest.fixture(scope="session")
 def release(release_from):
     return release_from("clone", umask=0o022)
+
+
+@pytest.fixture(scope="session")
+def running_server():
+    if not can_serve():
+        pytest.skip("needs openssh-server, and root with the right to mount")
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
+def server(running_server):
+    """No test may leave a process of the host's user."""
+    running_server.relay.reset()
+    yield running_server
+    wait_until_empty(running_server.processes)

@@ -1,0 +1,89 @@
+"""`epforge certify` on the CANN emulator, with faults planted in it."""
+
+import json
+import os
+import shutil
+
+import pytest
+from explain.support import epforge, save
+from support.models import dense_layer
+
+from epforge.build.providers import open_provider
+from epforge.certify.device import open_device
+from epforge.certify.order import Order
+from epforge.runtime.built import read_built_providers
+from epforge.sdk import Certification, HostError, Runtime
+
+pytestmark = pytest.mark.emulated
+
+FAULT = "EPFORGE_CANN_EMULATOR_WRONG_RESULT"
+LIBRARY_DIR = "EPFORGE_CANN_LIBRARY_DIR"
+
+
+@pytest.fixture
+def cann(build_dir):
+    return read_built_providers(build_dir).get("cann") or pytest.skip("cann was not built")
+
+
+@pytest.fixture
+def run(cann, build_dir, tmp_path):
+    def run(command, *words, **variables):
+        variables[LIBRARY_DIR] = str(build_dir / "emulator/cann")
+        flags = ["--build-dir", build_dir, "--providers", "cann"]
+        return epforge(command, *words, *flags, cwd=tmp_path, **variables)
+
+    return run
+
+
+def test_a_planted_fault_is_named_and_reproduced_and_nobody_is(run, tmp_path):
+    model = save(dense_layer(), tmp_path, f"zhang3 on {os.uname().nodename}.onnx")
+    flags = ["--groups", "Relu,Neg", "--model", model, "--no-bench", "--out", "r.json"]
+    done = run("certify", *flags, USER="zhang3", **{FAULT: "aclnnRelu"})
+    assert done.status == 1, done.stderr
+    assert done.stdout.splitlines()[-2].endswith("failures, in Relu")
+    assert done.stdout.endswith("(emulated)\n")
+
+    report = json.loads((tmp_path / "r.json").read_bytes())
+    assert (report["status"], report["ran_on"]) == ("failed", "emulated")
+    assert report["conformance"]["Neg"]["accepted"] > 0
+    assert not report["conformance"]["Neg"]["failures"]
+    assert len(report["failures"]) == 1 + len(report["conformance"]["Relu"]["failures"])
+    for failure in report["failures"]:
+        assert failure["operator"] == "Relu"
+        assert (tmp_path / "r-reproducers" / failure["reproducer"] / "reproducer.onnx").exists()
+    assert "device nodes" in [check["name"] for check in report["doctor"]]
+
+    for text in ((tmp_path / name).read_text() for name in ("r.json", "r.md")):
+        assert "emulated" in text
+        for secret in ("zhang3", f"on {os.uname().nodename}", f"{os.environ['HOME']}/"):
+            assert secret not in text
+
+    folder = tmp_path / "r-reproducers" / report["failures"][1]["reproducer"]
+    again = ["--model", folder / "reproducer.onnx", "--inputs", folder, "--reproducer", "found"]
+    run("smoke", *again, **{FAULT: "aclnnRelu"}).fails(1, "Relu node")
+
+
+def test_an_emulator_that_passes_for_a_device_is_still_no_hardware(cann, build_dir, tmp_path):
+    for library in (build_dir / "emulator/cann").glob("*.so"):  # Without its marker.
+        shutil.copy(library, tmp_path)
+    runtime = Runtime("hardware", "1 x Ascend910B3", {LIBRARY_DIR: str(tmp_path)})
+    facts = open_provider(cann.directory), cann.library, runtime, [], 300, None
+    assert open_device(Order(*facts), Certification())[0].runtime.kind == "emulated"
+    with pytest.raises(HostError, match="a stand-in"):
+        open_device(Order(*facts, require_device=True), Certification())
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        (["--groups", "Rellu"], 2, "Did you mean Relu?"),
+        (["--library", "lib.so", "--out", "./lib.so"], 2, "would overwrite the input"),
+        (["--library", "lib.so"], 2, "does not load"),
+        (["--require-device"], 3, "no hardware"),
+    ],
+)
+def test_a_refusal_leaves_the_last_report(run, tmp_path, flags, status, words):
+    for name in ("r.json", "lib.so"):
+        (tmp_path / name).write_text("before")
+    run("certify", "--out", "r.json", *flags).fails(status, words)
+    assert {path.read_text() for path in tmp_path.iterdir()} == {"before"}
