@@ -9,7 +9,8 @@ from onnx import numpy_helper
 from epforge.base.errors import CheckError, UsageError
 from epforge.models import generate
 from epforge.models.user.file import load_model
-from epforge.models.user.inputs import input_shapes, read_inputs, seeded_inputs
+from epforge.models.user.inputs import read_inputs, seeded_inputs
+from epforge.models.user.shapes import input_shapes
 from epforge.models.user.subject import Hints
 from epforge.smoke.plugin import open_on_cpu
 

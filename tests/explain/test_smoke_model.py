@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import onnx
 import pytest
+from explain.planted import Faulty, smoked
 from explain.support import celu, epforge, model_result, parse, save
 from models.test_full_size import with_random_weights
 from onnx import numpy_helper
@@ -15,7 +16,6 @@ from epforge.base.errors import UsageError
 from epforge.models import generate
 from epforge.models.user.subject import Subject
 from epforge.verify.compare import Tolerance
-from epforge.verify.divergence import locate
 from epforge.verify.own_model import check
 from epforge.verify.trial import Trial
 
@@ -174,24 +174,19 @@ def test_a_fault_that_constant_outputs_would_hide(emulated, tmp_path):
 def test_a_fault_that_shows_only_while_values_stay_inside(plugin, tmp_path):
     """No kernel has such a fault, so a wrapper spoils `c` unless `a` is an output too."""
 
-    class Spoiling:
-        def __getattr__(self, name):
-            return getattr(plugin, name)
+    def spoil(model, _):
+        if "a" not in [value.name for value in model.graph.output]:
+            for node in model.graph.node:
+                node.op_type = "Abs" if node.name == "c_node" else node.op_type
 
-        def open(self, path, **keywords):
-            model = onnx.load(path)
-            if "a" not in [value.name for value in model.graph.output]:
-                for node in model.graph.node:
-                    node.op_type = "Abs" if node.name == "c_node" else node.op_type
-            return plugin.open(model, **keywords)
-
-    model = parse("""(float[9] x) => (float[9] y) {
-        a = Tanh(x)  b = Tanh(a)  c = Sigmoid(b)  d = Tanh(c)  y = Tanh(d)
-    }""")
-    trial = Trial(Subject(save(model, tmp_path)))
-    (tmp_path / "out").mkdir()
-    found = locate(Spoiling(), tmp_path, trial, 0, tmp_path / "out")
-    assert (found.node, found.nodes) == ("c_node", 1)
+    # A layer with weights starts a new stretch, so only the whole graph shows the fault then.
+    for between in ("Tanh", "MatMul"):
+        operands = "a, w" if between == "MatMul" else "a"
+        model = parse(f"""(float[4, 2] x) => (float[4, 2] y) <float[2, 2] w = {{1, 2, 3, 4}}> {{
+            a = Tanh(x)  b = {between}({operands})  c = Sigmoid(b)  d = Tanh(c)  y = Tanh(d)
+        }}""")
+        found = smoked(Faulty(plugin, spoil), model, tmp_path).divergence
+        assert (found.node, found.nodes) == ("c_node", 1)
 
 
 def test_the_command_keeps_the_builds_report(run, build_dir, tmp_path):

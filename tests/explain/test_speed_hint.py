@@ -47,9 +47,9 @@ def test_the_named_option_has_the_tolerance_of_float16(on_chip):
     assert tolerance(FAST) == pytest.approx(2e-2)
 
 
-def test_wrong_numbers_under_an_option_point_to_rtol(emulated, tmp_path):
+def test_a_fault_is_not_put_down_to_an_option(emulated, tmp_path):
     flags = ["--model", save(generate("resnet").model, tmp_path), "--option", "exclude_ops=Celu"]
-    emulated("aclnnMaxPool", *flags).fails(1, "give --rtol")
+    assert "recision" not in emulated("aclnnMaxPool", *flags).fails(1, "MaxPool node").stderr
 
 
 def test_a_result_from_before_there_were_hints_is_read():

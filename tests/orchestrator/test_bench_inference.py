@@ -10,6 +10,7 @@ import pytest
 from epforge.bench.child import take_turns
 from epforge.bench.inputs import feeds_for
 from epforge.models import generate
+from epforge.models.user.subject import Hints
 from epforge.smoke.plugin import open_on_cpu
 from epforge.verify.compare import relative_error
 
@@ -97,6 +98,8 @@ def test_an_emulated_library_from_elsewhere_gets_no_speed_up(built, tmp_path):
         (["--model", "resnet5"], "Did you mean resnet50?"),
         (["--model", "providers/tiny/tiny.h"], "not an ONNX model"),
         (["--model", MODEL, "--dim", "bach=2"], "Did you mean batch?"),
+        (["--model", MODEL, "--shape", "nothing=2"], "no such input"),
+        (["--model", "resnet18", "--shape", "x=2"], "a --model that is a file"),
         (["--model", MODEL, "--original", "absent.onnx"], "absent.onnx"),
         (["--model", MODEL, "--library", "absent.so"], "absent.so"),
         (["--model", MODEL, "--sanitize", "address"], "would mean nothing"),
@@ -131,9 +134,19 @@ def test_the_quantised_error_is_that_of_the_worst_output():
     assert np.isnan(relative_error([[np.float32([3, 4]), np.float32([np.nan])]] * 2, truth))
 
 
-def test_a_file_gets_inputs_that_suit_it(tmp_path):
-    onnx.save(generate("bert").model, tmp_path / "bert.onnx")
-    feeds = feeds_for(tmp_path / "bert.onnx", {"length": 7})
-    outputs = [open_on_cpu(tmp_path / "bert.onnx").run(feeds(seed))[0] for seed in (0, 1)]
+def test_both_ends_of_a_range_are_measured_and_their_shapes_shown(built):
+    done = bench(built, "--model", MODEL, *QUICK, "--dim", "batch=2..3", "--seed", "5", "--json")
+    rows = done.ok().json()["results"]
+    assert [row["inputs"][0]["shape"][0] for row in rows] == [2, 3]
+    (built.folder / "ends.json").write_text(done.stdout)
+    shown = built.epforge("bench", "--from-json", "ends.json").ok().stdout
+    assert f"Inputs of model.onnx, largest: {rows[1]['inputs'][0]['name']}=3x" in shown
+
+
+def test_a_file_gets_inputs_that_suit_it():
+    model = generate("bert").model
+    assert feeds_for(model, Hints())(0)["input_ids"].shape == (1, 128)
+    feeds = feeds_for(model, Hints(dims={"length": 7}))
+    outputs = [open_on_cpu(model).run(feeds(seed))[0] for seed in (0, 1)]
     assert outputs[0].shape[:2] == (1, 7)
     assert not np.allclose(*outputs)

@@ -7,6 +7,8 @@ from typing import Any
 
 from epforge.base.errors import UsageError
 from epforge.base.tables import print_table
+from epforge.base.text import printable
+from epforge.models.user.listing import list_inputs
 
 Row = Mapping[str, Any]
 
@@ -18,6 +20,9 @@ def print_report(report: Mapping[str, Any]) -> None:
     print(f"Against the CPU provider of ONNX Runtime {report['onnxruntime']}, on {_host(report)}")
     if report["options"]:
         print(f"Provider options: {', '.join(map('='.join, report['options'].items()))}")
+    shapes = {row["title"]: row["inputs"] for row in report["results"] if row.get("inputs")}
+    for title, inputs in shapes.items():
+        print(printable(f"Inputs of {title}: {list_inputs(inputs)}"))
     for name in dict.fromkeys(row["provider"] for row in report["results"]):
         rows = [row for row in report["results"] if row["provider"] == name]
         passed = [row for row in rows if row["status"] == "passed"]

@@ -13,6 +13,7 @@ from epforge.base.outputs import write_file
 from epforge.base.progress import Progress
 from epforge.base.resources import processor_name
 from epforge.bench.results import Race, Side, Startup, Steps, Task, with_threads
+from epforge.models.user.listing import described
 from epforge.runtime.built import BuiltProvider
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Workload:
     feeds: Callable[[int], "Feeds"]
     #: For a decoder.
     steps: Steps | None = None
+    first_seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,9 @@ def measure(
     # A quantised result's error varies with the input, so it takes several to judge.
     # One text already has many tokens.
     seeds = range(8 if workload.original and not workload.steps else 2)
-    feeds = [workload.feeds(seed) for seed in seeds]
+    feeds = [workload.feeds(workload.first_seed + seed) for seed in seeds]
+    # The last feeds are timed. A decoder's `tokens` say what it was fed.
+    shapes = {} if workload.steps else {name: each.shape for name, each in feeds[-1].items()}
     rows = []
     for threads in method.threads:
         task = Task(
@@ -76,7 +80,8 @@ def measure(
             workload.steps,
             method.openvino,
         )
-        row = {"provider": provider.name, "model": workload.name, "title": workload.title}
+        row: dict[str, Any] = {"provider": provider.name, "model": workload.name}
+        row |= {"title": workload.title, "inputs": described(shapes)}
         with progress.step(f"Measuring {workload.title} on {provider.name}, threads: {threads}"):
             try:
                 figures = _figures_there(provider, task, method)

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from epforge.base.errors import HostError, UsageError
@@ -14,6 +15,7 @@ from epforge.bench.results import Steps
 from epforge.build import hosts, pipeline
 from epforge.build.plan import Request, find_component
 from epforge.build.proof import SmokeSettings, find_runtime
+from epforge.models.user.subject import Hints
 from epforge.runtime.built import BuiltProvider
 from epforge.runtime.machine import Machine
 
@@ -22,7 +24,7 @@ PROMPT_TOKENS, CACHED_TOKENS, NEW_TOKENS = 512, (32, 1000), 16
 
 
 def choose_workloads(
-    options: argparse.Namespace, progress: Progress
+    options: argparse.Namespace, hints: Hints, progress: Progress
 ) -> tuple[list[Workload], dict[str, str]]:
     """With them come the reasons for the default models that this host cannot get."""
     files, names = [], []
@@ -35,12 +37,13 @@ def choose_workloads(
                 hint = suggest(name, MODELS, "built-in models")
                 raise UsageError(f"{word!r} is neither a file nor a built-in model.", hint)
             names.append(name)
-    if options.dim and not files:
-        raise UsageError("--dim is for a --model that is a file.", "Leave it out.")
-    if options.inputs and (len(files) != 1 or options.dim):
+    has_hints = bool(hints.shapes or hints.dims)
+    if has_hints and not files:
+        raise UsageError("--shape and --dim are for a --model that is a file.", "Leave them out.")
+    if options.inputs and (len(files) != 1 or has_hints or options.seed is not None):
         raise UsageError(
             "--inputs is for one --model that is a file, and sets all of its sizes.",
-            "Use --model MODEL.onnx --inputs INPUTS.npz, without --dim.",
+            "Use --model MODEL.onnx --inputs INPUTS.npz, without --dim, --shape or --seed.",
         )
     if options.original and not (len(files) == 1 and options.original.is_file()):
         raise UsageError(
@@ -53,12 +56,13 @@ def choose_workloads(
     # Exporters call every file model.onnx.
     are_distinct = len({path.name for path in files}) == len(files)
     titles = {path: path.name if are_distinct else str(path) for path in files}
-    workloads = [each for path in files for each in _from_file(path, titles[path], options)]
+    workloads = [each for path in files for each in _from_file(path, titles[path], options, hints)]
     counts = options.prompt_tokens, options.cached_tokens, options.new_tokens
     if any(counts) and not any(workload.steps for workload in workloads):
         raise UsageError(
             "--prompt-tokens, --cached-tokens and --new-tokens are for a decoder with a cache.",
-            "Give a --model with input_ids, past_key_values and logits, and no --dim or --inputs.",
+            "Give a --model with input_ids, past_key_values and logits, and no --dim, --shape or "
+            "--inputs.",
         )
     skipped = {}
     for name in dict.fromkeys(names) if options.model else MODELS:
@@ -72,10 +76,10 @@ def choose_workloads(
             skipped[name] = error.message
         else:
             workloads.append(Workload(name, entry.title, model, original, entry.feeds))
-    return workloads, skipped
+    return [replace(each, first_seed=options.seed or 0) for each in workloads], skipped
 
 
-def _from_file(path: Path, title: str, options: argparse.Namespace) -> list[Workload]:
+def _from_file(path: Path, title: str, options: argparse.Namespace, hints: Hints) -> list[Workload]:
     """A decoder has several, unless the flags say what its one run is."""
     # These import NumPy and ONNX.
     from epforge.bench.decoders import texts_for, weight_bytes
@@ -85,8 +89,13 @@ def _from_file(path: Path, title: str, options: argparse.Namespace) -> list[Work
     name, original = str(path), options.original
     if options.inputs:
         return [Workload(name, title, path, original, stored_feeds(path, options.inputs))]
-    if options.dim or not (layout := find_layout(model := read_model(path))):
-        return [Workload(name, title, path, original, feeds_for(path, dict(options.dim)))]
+    model = read_model(path)
+    if hints.shapes or hints.dims or not (layout := find_layout(model)):
+        titles = [f"{title}, smallest", f"{title}, largest"] if hints.least else [title]
+        return [
+            Workload(name, words, path, original, feeds_for(model, end))
+            for words, end in zip(titles, hints.ends(), strict=True)
+        ]
 
     size, length = weight_bytes(model.graph), options.prompt_tokens or PROMPT_TOKENS
     runs = {f"prompt of {length}": Steps("prompt", 0, length, layout, size)}

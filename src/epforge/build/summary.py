@@ -45,6 +45,9 @@ def _print_tables(report: Report) -> None:
         print(f"{outcome.component.name}{where}: {verdict}{outcome.runtime.description}")
         if not verdict and outcome.smoke and outcome.smoke.status == "compiled only":
             print(f"{outcome.component.name}: compiled only: {outcome.smoke.message}")
+        for model in outcome.smoke.models if outcome.smoke else ():
+            if model.judgement and model.judgement.note:
+                print(f"{outcome.component.name}: {model.judgement.note}")
         if outcome.smoke and outcome.smoke.status == "passed" and outcome.smoke.speed_hint:
             print(f"{outcome.component.name}: {outcome.smoke.speed_hint}")
 

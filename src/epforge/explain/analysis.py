@@ -16,9 +16,10 @@ from epforge.models.user import tensors
 from epforge.models.user.extract import extract, save_scratch, untyped
 from epforge.models.user.file import ort_message
 from epforge.models.user.graphs import Scope, node_name, reads, subgraphs, writes
-from epforge.models.user.inputs import input_shapes, seeded_inputs
+from epforge.models.user.inputs import seeded_inputs
 from epforge.models.user.measure import measure_shapes, scopes_to_run
 from epforge.models.user.offered import Offered, PlacedNode
+from epforge.models.user.shapes import input_shapes
 from epforge.models.user.subject import Hints
 from epforge.smoke.plugin import lacks_kernel, open_on_cpu
 
@@ -32,6 +33,8 @@ class Analysis:
     #: With the inputs' shapes filled in.
     types: dict[Scope, tensors.Types]
     work: dict[PlacedNode, int]
+    #: The nodes whose work is unknown, and is 0 above.
+    uncounted: set[PlacedNode]
     #: The nodes that stay on the CPU, by operator and reason, the costliest group first.
     refused: list[list[PlacedNode]]
     notes: list[str]
@@ -49,15 +52,15 @@ def analyse(offered: Offered, hints: Hints) -> Analysis:
         node: estimate(node.proto, partial(_shape, types[node.scope])) for node in offered.nodes
     }
     work = {node: estimate or 0 for node, estimate in estimates.items()}
-    if unknown := sum(estimate is None for estimate in estimates.values()):
-        notes.append(f"The work of {plural(unknown, 'node')} is not counted: a shape is unknown.")
+    if uncounted := {node for node, estimate in estimates.items() if estimate is None}:
+        notes.append(
+            f"No share of the work is given, because a shape is unknown in "
+            f"{plural(len(uncounted), 'node')}. --shape or --dim may make it known."
+        )
     if len(offered.scopes) > 1:
         notes.append("Each branch and each loop's body is counted once.")
-    for (op_type, reason), count in Counter(offered.spelled_out).items():
-        notes.append(
-            f"ONNX Runtime replaced {plural(count, f'{op_type} node')} by the parts of that "
-            f"function, because {reason}."
-        )
+    for op_type in dict.fromkeys(offered.spelled_out):
+        notes.append(f"ONNX Runtime replaced {op_type} by its parts, which are shown instead.")
 
     groups = defaultdict(list)
     for node in offered.nodes:
@@ -70,7 +73,7 @@ def analyse(offered: Offered, hints: Hints) -> Analysis:
                 f"No session can be opened: ONNX Runtime's CPU provider cannot run the "
                 f"{first.proto.op_type} node {node_name(first.proto)!r} either."
             )
-    return Analysis(offered, Flow(offered), types, work, refused, notes)
+    return Analysis(offered, Flow(offered), types, work, uncounted, refused, notes)
 
 
 def _shape(types: tensors.Types, name: str) -> tuple[int, ...] | None:
@@ -122,10 +125,12 @@ def document(analysis: Analysis) -> Document:
     total = analysis.work_of(nodes)
     by_nodes = _share(len(taken), len(nodes))
     by_work = _share(analysis.work_of(taken), total)
+    offloaded = len(analysis.uncounted.intersection(taken))
     if total == 0:
         by_work["percent"] = by_nodes["percent"]
     return {
         "coverage": {"nodes": by_nodes, "work": by_work},
+        "uncounted": {"offloaded": offloaded, "on_cpu": len(analysis.uncounted) - offloaded},
         "partitions": [_partition(analysis, each, total) for each in analysis.offered.partitions],
         "refusals": [_refusal(analysis, each, total) for each in analysis.refused],
         "notes": analysis.notes,

@@ -44,23 +44,28 @@ def render_page(analysis: Analysis, result: Document, model_name: str) -> str:
     each_node = {node: _node_box(analysis, node, groups) for node in analysis.offered.nodes}
     folded = {node: box for node, box in each_node.items() if node.partition is None}
     for nodes, partition in zip(analysis.offered.partitions, result["partitions"], strict=True):
-        folded[nodes[0]] = _partition_box(analysis, nodes, partition)
+        folded[nodes[0]] = _partition_box(analysis, nodes, partition, _size(result, partition))
 
     assets = files(__package__)
-    coverage = result["coverage"]
+    refusals = [_refusal_entry(result, *each) for each in enumerate(result["refusals"])]
+    partitions = [_partition_entry(result, each) for each in result["partitions"]]
     return Template(assets.joinpath("page.html").read_text(encoding="utf-8")).substitute(
         style=assets.joinpath("page.css").read_text(encoding="utf-8"),
         script=assets.joinpath("page.js").read_text(encoding="utf-8"),
         model=_text(model_name),
         device=_text(words.device_line(result)),
         graph=_text(result["graph"]),
-        coverage=_text(words.coverage_line(result)),
-        node_percent=coverage["nodes"]["percent"],
-        work_percent=coverage["work"]["percent"],
-        inputs=_text(words.input_line(result) or "none"),
+        headlines="".join(
+            f"<p><b>{label}:</b> {_text(line)}</p>" for label, line in words.headlines(result)
+        ),
+        meters="".join(
+            f'<label class="share">{key.title()} '
+            f'<meter max="100" value="{result["coverage"][key]["percent"]}"></meter></label>'
+            for key in (("nodes", "work") if words.is_counted(result) else ("nodes",))
+        ),
         notes="".join(f'<p class="note">{_text(note)}</p>' for note in result["notes"]),
-        refusals="".join(map(_refusal_entry, enumerate(result["refusals"]))) or "<p>None.</p>",
-        partitions="".join(map(_partition_entry, result["partitions"])) or "<p>None.</p>",
+        refusals="".join(refusals) or "<p>None.</p>",
+        partitions="".join(partitions) or "<p>None.</p>",
         view="nodes" if len(each_node) <= _MOST_NODES_AT_FIRST else "partitions",
         nodes_view=_view(analysis, each_node),
         partitions_view=_view(analysis, folded),
@@ -84,19 +89,20 @@ def _node_box(analysis: Analysis, node: PlacedNode, groups: dict[PlacedNode, str
     else:
         place = f"On the CPU, because {node.reason}"
         lines = [name, *textwrap.wrap(node.reason, _LINE_LENGTH, max_lines=2, placeholder="…")]
+    work = "unknown" if node in analysis.uncounted else words.amount(analysis.work[node], "op")
     return _Box(
         _colour(node.partition),
         node.proto.op_type,
         lines,
-        [name, place, f"Estimated work: {words.amount(analysis.work[node], 'op')}"],
+        [name, place, f"Estimated work: {work}"],
         analysis.flow.inputs[node],
         outputs,
         groups.get(node, f"partition-{node.partition}"),
     )
 
 
-def _partition_box(analysis: Analysis, nodes: Sequence[PlacedNode], partition: Document) -> _Box:
-    size, operators = _size(partition), partition["operators"]
+def _partition_box(analysis: Analysis, nodes: Sequence[PlacedNode], partition: Document, size: str) -> _Box:
+    operators = partition["operators"]
     counts = words.operator_counts(operators, most=len(operators))
     return _Box(
         _colour(partition["number"]),
@@ -109,9 +115,9 @@ def _partition_box(analysis: Analysis, nodes: Sequence[PlacedNode], partition: D
     )
 
 
-def _size(group: Document) -> str:
-    work = words.share(group["work"], group["work_percent"])
-    return f"{plural(len(group['nodes']), 'node')}, {work} of the work"
+def _size(result: Document, group: Document) -> str:
+    work = f", {words.share(result, group)} of the work" * words.is_counted(result)
+    return plural(len(group["nodes"]), "node") + work
 
 
 def _entry(group: str, classes: str, title: str, size: str, detail: str) -> str:
@@ -121,15 +127,14 @@ def _entry(group: str, classes: str, title: str, size: str, detail: str) -> str:
     )
 
 
-def _refusal_entry(numbered: tuple[int, Document]) -> str:
-    index, refusal = numbered
-    return _entry(f"refusal-{index}", "cpu", refusal["op_type"], _size(refusal), refusal["reason"])
+def _refusal_entry(result: Document, index: int, refusal: Document) -> str:
+    return _entry(f"refusal-{index}", "cpu", refusal["op_type"], _size(result, refusal), refusal["reason"])
 
 
-def _partition_entry(partition: Document) -> str:
+def _partition_entry(result: Document, partition: Document) -> str:
     number, counts = partition["number"], words.operator_counts(partition["operators"], most=4)
     title = f"Partition {number}"
-    return _entry(f"partition-{number}", _colour(number), title, _size(partition), counts)
+    return _entry(f"partition-{number}", _colour(number), title, _size(result, partition), counts)
 
 
 def _view(analysis: Analysis, boxes: dict[PlacedNode, _Box]) -> str:

@@ -6,8 +6,9 @@ from epforge.base.child import announce
 from epforge.explain.analysis import Document, analyse, document
 from epforge.explain.dump import write_dump
 from epforge.explain.page import render_page
+from epforge.explain.traffic import describe_traffic
 from epforge.models.user.file import open_subject
-from epforge.models.user.inputs import input_shapes
+from epforge.models.user.shapes import input_shapes
 from epforge.models.user.offered import offer
 from epforge.models.user.subject import Subject
 from epforge.smoke.plugin import ORT_VERSION, Plugin
@@ -38,6 +39,7 @@ def explain(
         ],
         **document(analysis),
     }
+    result |= describe_traffic(analysis, is_copied=plugin.has_own_memory)
     if dump:
         announce("writing the partitions")
         write_dump(analysis, f"From {result['graph']}, for {plugin.provider_name}.", dump)

@@ -11,7 +11,7 @@ _NO_DATA = {"Dropout", "Flatten", "Identity", "Reshape", "Shape", "Size", "Squee
 #: Their bodies are counted instead.
 _CONTROL_FLOW = {"If", "Loop", "Scan"}
 #: They read only what they write.
-_SELECTING = {"Gather", "GatherElements", "GatherND", "Slice"}
+_SELECTING = {"Gather", "GatherBlockQuantized", "GatherElements", "GatherND", "Slice"}
 #: The place of the weight among the inputs.
 _CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "DeformConv": 1, "FusedConv": 1, "QLinearConv": 3}
 _RECURRENT = {"GRU", "LSTM", "RNN"}
@@ -51,6 +51,8 @@ def _multiplications(
         return size(output) * size(inputs[0][-2:-1] if transposed else inputs[0][-1:])
     if kind in _RECURRENT and len(inputs) > 2:
         return size(inputs[0][:-1]) * (size(inputs[1]) + size(inputs[2]))
+    if kind == "GroupQueryAttention":  # Its keys may be packed, and most lie in the cache.
+        return 2 * size(output) * (sum(inputs[3][-2:-1]) + size(output[-2:-1]))
     if kind.endswith("Attention"):
         if len(inputs[1]) == 2:  # It projects its input by this weight first.
             return size(output) * (3 * inputs[1][0] + 2 * size(output[-2:-1]))

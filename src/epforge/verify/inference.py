@@ -12,6 +12,7 @@ from epforge.smoke.plugin import (
     ORT_VERSION,
     Model,
     NoDeviceError,
+    Placement,
     PlacementError,
     Plugin,
     Session,
@@ -74,7 +75,7 @@ def _run_model(plugin: Plugin, name: str, report_file: Path) -> ModelResult | No
             result,
             provider_nodes=len(failure.placement.provider_nodes),
             cpu_nodes=len(failure.placement.cpu_nodes),
-            message=short(failure.message + first_refusal(report_file)),
+            message=short(failure.message + first_refusal(report_file, failure.placement)),
         )
     except Exception as failure:  # ORT's exceptions have no base class of their own.
         traceback.print_exc()
@@ -98,6 +99,11 @@ def _refusals(report_file: Path) -> list[dict[str, str]]:
     return list(json.loads(report_file.read_text(encoding="utf-8", errors="replace"))["refusals"])
 
 
-def first_refusal(report_file: Path) -> str:
-    fallen = [each for each in _refusals(report_file) if not is_custom(each["domain"])]
+def first_refusal(report_file: Path, placement: Placement) -> str:
+    """The report also has the functions that ORT replaced by their parts."""
+    fallen = [
+        each
+        for each in _refusals(report_file)
+        if each["op_type"] in placement.cpu_nodes and not is_custom(each["domain"])
+    ]
     return "".join(f"; {each['op_type']}: {each['reason']}" for each in fallen[:1])

@@ -18,6 +18,25 @@ class Divergence:
 
 
 @dataclass(frozen=True)
+class Judgement:
+    """How a user's model was judged."""
+
+    #: How far the CPU's own outputs move under rounding-sized changes, measured as `error` is.
+    #: None if that is unknown, or has no bound.
+    drift: float | None = None
+    #: Whether the drift is too great for the outputs to prove anything.
+    ill_conditioned: bool = False
+    #: How many of the provider's nodes were judged on the CPU's values. None if that was not done.
+    judged_nodes: int | None = None
+    #: With --original, the CPU's own `error`.
+    cpu_error: float | None = None
+    #: Whether a failure comes from the precision, and not from a fault.
+    precision_is_cause: bool = False
+    #: Sentences for people.
+    note: str = ""
+
+
+@dataclass(frozen=True)
 class ModelResult:
     name: str
     passed: bool
@@ -29,6 +48,7 @@ class ModelResult:
     tolerance: float
     message: str = ""
     divergence: Divergence | None = None
+    judgement: Judgement | None = None
 
     def judged(self, error: float, reference: str = "the CPU's") -> Self:
         if error <= self.tolerance:

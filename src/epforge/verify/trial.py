@@ -1,4 +1,4 @@
-"""The parent's side of `smoke --model`: compare the outputs, then find the first wrong node."""
+"""The parent's side of `smoke --model`: compare the outputs, then judge the nodes if need be."""
 
 import os
 import re
@@ -13,7 +13,8 @@ from epforge.base.outputs import Results, first_input
 from epforge.base.text import plural, short, short_path
 from epforge.models.user.subject import Subject
 from epforge.runtime.worker import Worker
-from epforge.verify.result import Divergence, ModelResult, SmokeResult
+from epforge.verify.result import ModelResult, SmokeResult
+from epforge.verify.verdict import Inquiry, Verdict, combine
 
 REPRODUCER = "reproducer.onnx"
 _REPRODUCER_FILES = re.compile(r"reproducer\.onnx(\.data)?|(in|out)put_\d+\.pb|test_data_set_\d+")
@@ -28,18 +29,10 @@ class Trial:
     rtol: float | None = None
     atol: float | None = None
     allow_fallback: bool = False
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """The child's answer."""
-
-    model: ModelResult
-    device: str
-    ort_version: str
-    speed_hint: str
-    #: The place of the data set with which to look for a wrong node, if there is reason to.
-    suspect: int | None = None
+    #: The float model that `subject` is a quantised form of.
+    original: Path | None = None
+    #: Whether to judge each node even if the outputs need no such thing.
+    by_node: bool = False
 
 
 def run_trial(
@@ -62,7 +55,7 @@ def run_trial(
         model = _locate(replace(worker, shows_warnings=False), trial, verdict, results)
         if shows_flags and (found := model.divergence):
             company = (
-                f"with {plural(found.nodes - 1, 'node')} before it" if found.nodes > 1 else "alone"
+                f"with {plural(found.nodes - 1, 'other node')}" if found.nodes > 1 else "alone"
             )
             flags = f"These flags of `epforge smoke` reproduce it {company}"
             model = replace(
@@ -97,36 +90,25 @@ def _free_place(folder: Path, inputs: Callable[[], Iterable[Path]]) -> Results:
 
 
 def _locate(worker: Worker, trial: Trial, verdict: Verdict, results: Results) -> ModelResult:
-    model, folder = verdict.model, results.folder
-    # Outputs that passed are suspect only because they are constant.
-    start = model.message or "the outputs agree, but they are constant"
-    worker.progress.say("Looking for the first node that diverges")
+    assert verdict.suspect
+    worker.progress.say("Judging the model node by node")
     try:
         with results.publishing() as draft:
-            found: Divergence | None = worker.call(
+            inquiry: Inquiry = worker.call(
                 "epforge.verify.divergence:locate", trial, verdict.suspect, draft, fills=draft
             )
     except CheckError as error:
-        message = f"{start}. The search for the first wrong node failed: {error.message}"
-        return replace(model, passed=False, message=short(message))
-    if found is None:
-        if model.passed:
-            return model
-        hint = "Try --no-optimize." if trial.subject.optimize else "Runs may differ."
-        return replace(model, message=f"{start}. No node of the graph diverges by itself. {hint}")
-
-    found = replace(found, reproducer=str(folder.absolute() / REPRODUCER))
-    how = "optimised" if trial.subject.optimize else "loaded"
-    message = (
-        f"{start}.\nThe first node that diverges, in the graph as ONNX Runtime {how} it, is the "
-        f"{found.op_type} node {found.node!r}: {found.difference}."
-    )
-    return replace(model, passed=False, message=message, divergence=found)
+        start = verdict.model.message or verdict.suspect.doubt
+        message = f"{start}. {short(f'Judging it node by node failed: {error.message}')}"
+        return replace(verdict.model, passed=False, message=message)
+    if found := inquiry.divergence:
+        found = replace(found, reproducer=str(results.folder.absolute() / REPRODUCER))
+    return combine(verdict, replace(inquiry, divergence=found), optimize=trial.subject.optimize)
 
 
 def _flags(trial: Trial, folder: Path) -> str:
     place = short_path(folder.absolute())
-    words = ["--model", f"{place}/{REPRODUCER}", "--inputs", place, "--no-optimize"]
+    words = ["--model", f"{place}/{REPRODUCER}", "--inputs", place, "--no-optimize", "--by-node"]
     for flag, value in (("--rtol", trial.rtol), ("--atol", trial.atol)):
         words += [] if value is None else [flag, repr(value)]
     for key, text in search_options(trial).items():

@@ -30,7 +30,7 @@ from epforge.bench.selection import (
     choose_workloads,
 )
 from epforge.build.plan import Request
-from epforge.cli import arguments, host_flags
+from epforge.cli import arguments, host_flags, shape_flags
 from epforge.cli.commands.build import add_build_flags, make_request
 from epforge.cli.inputs import files_read
 from epforge.runtime.machine import Machine
@@ -93,7 +93,7 @@ def _bench_inference(
             "--openvino needs OpenVINO, which is not installed.",
             f"Install it: {sys.executable} -m pip install openvino",
         )
-    workloads, skipped = choose_workloads(options, progress)
+    workloads, skipped = choose_workloads(options, shape_flags.chosen_hints(options), progress)
     models = [path for each in workloads for path in (each.model, each.original)]
     outputs.check_file(options.chart, "--chart", files_read(options, models))
     reports = [with_threads(method.options, each).get("report_file") for each in method.threads]
@@ -162,14 +162,8 @@ def _add_inference_flags(parser: arguments.Parser) -> list[argparse.Action]:
         metavar="FILE",
         help="the float model that a quantised --model was made from, to judge its results by",
     )
-    group.add_argument(
-        "--dim",
-        type=_dimension,
-        action="append",
-        default=[],
-        metavar="NAME=SIZE",
-        help="a symbolic dimension of a file's inputs (default: 1 if it comes first, else 128)",
-    )
+    shape_flags.add_shape_flags(group)
+    shape_flags.add_seed_flag(group)
     group.add_argument(
         "--inputs",
         type=parse_path,
@@ -256,11 +250,6 @@ def _option(text: str) -> tuple[str, str]:
     if not (equals and key.strip()):
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
     return key.strip(), value.strip()
-
-
-def _dimension(text: str) -> tuple[str, int]:
-    name, size = _option(text)
-    return name, arguments.count(size)
 
 
 def _seconds(text: str) -> float:

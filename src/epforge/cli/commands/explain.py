@@ -17,7 +17,9 @@ from epforge.base.progress import Progress
 from epforge.build import built
 from epforge.cli import arguments, host_flags, model_flags
 from epforge.cli.inputs import files_read
+from epforge.explain.markdown import render_markdown
 from epforge.explain.text import print_explanation
+from epforge.explain.words import is_counted
 from epforge.models.user.subject import Subject
 from epforge.runtime.machine import Machine
 from epforge.runtime.worker import Worker
@@ -29,6 +31,8 @@ def main(argv: Sequence[str]) -> int:
     parser = _make_parser()
     arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
+    if options.json and options.markdown:
+        parser.error("--json and --markdown both take standard output, so give only one")
     subject = model_flags.chosen_subject(options, _chosen_model(options))
     progress = Progress(verbose=options.verbose)
     # What a provider's sdk.py prints is not the result.
@@ -38,9 +42,11 @@ def main(argv: Sequence[str]) -> int:
     failures = [
         f"{name} takes {shortfall}, and --min-coverage asks for {options.min_coverage:g}%."
         for name, result in results.items()
-        if (shortfall := _shortfall(result["coverage"], options.min_coverage))
+        if (shortfall := _shortfall(result, options.min_coverage))
     ]
-    if options.json:
+    if options.markdown:
+        print("\n\n".join(render_markdown(name, subject.path.name, r) for name, r in results.items()))
+    elif options.json:
         document = {
             "schema": SCHEMA,
             "epforge": __version__,
@@ -79,6 +85,7 @@ def _make_parser() -> arguments.Parser:
     parser.add_argument(
         "--html", type=parse_path, metavar="FILE", help="write a page that draws the graph"
     )
+    parser.add_argument("--markdown", action="store_true", help="print the result as Markdown")
     arguments.add_json_flag(parser)
     arguments.add_verbose_flag(parser)
     arguments.add_tree_flags(parser)
@@ -145,12 +152,16 @@ def _explain(
     return results
 
 
-def _shortfall(coverage: Mapping[str, Any], least: float) -> str:
-    """The shares that are below `least` per cent, in words."""
+def _shortfall(result: Mapping[str, Any], least: float) -> str:
+    """The shares that are below `least` per cent, or may be, in words."""
     shares = []
     for key, noun in (("nodes", "the nodes"), ("work", "the estimated work")):
-        share = coverage[key]
+        share = result["coverage"][key]
         exact = 100 * share["offloaded"] / share["total"] if share["total"] else share["percent"]
-        if exact < least:
+        if key == "work" and not is_counted(result):
+            # Uncounted work on the provider could only raise the share.
+            if exact < least or (least and result["uncounted"]["on_cpu"]):
+                shares.append("an unknown share of the work")
+        elif exact < least:
             shares.append(f"{share['percent']:g}% of {noun}")
     return " and ".join(shares)

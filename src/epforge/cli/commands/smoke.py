@@ -17,6 +17,7 @@ from epforge.build.report import Report
 from epforge.build.summary import conclude
 from epforge.cli import arguments, host_flags, model_flags
 from epforge.cli.inputs import files_read
+from epforge.models.user.subject import check_model_file
 from epforge.runtime.machine import Machine
 from epforge.runtime.worker import Worker
 from epforge.verify.junit import render_junit
@@ -36,7 +37,7 @@ def main(argv: Sequence[str]) -> int:
     arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
     trial = _chosen_trial(options, actions)
-    outputs.check_file(options.junit, "--junit", files_read(options, [options.model]))
+    outputs.check_file(options.junit, "--junit", files_read(options, [options.model, options.original]))
 
     progress = Progress(verbose=options.verbose)
     try:
@@ -72,6 +73,15 @@ def _add_model_flags(parser: arguments.Parser) -> list[argparse.Action]:
         help="where a mismatch leaves a small model, in a folder for each provider "
         "(default: reproducers in the build tree)",
     )
+    group.add_argument(
+        "--original",
+        type=parse_path,
+        metavar="FILE",
+        help="the float model that a quantised --model was made from, to judge its outputs by",
+    )
+    group.add_argument(
+        "--by-node", action="store_true", help="judge each node too, even if the outputs agree"
+    )
     model_flags.add_trial_flags(group)
     return group._group_actions[1:]
 
@@ -79,7 +89,12 @@ def _add_model_flags(parser: arguments.Parser) -> list[argparse.Action]:
 def _chosen_trial(options: argparse.Namespace, actions: list[argparse.Action]) -> Trial | None:
     model_flags.check_trial_flags(options, actions)
     outputs.check_folder(options.reproducer, "--reproducer")
-    return model_flags.chosen_trial(options, options.model) if options.model else None
+    if not options.model:
+        return None
+    if options.original:
+        check_model_file(options.original)
+    trial = model_flags.chosen_trial(options, options.model)
+    return replace(trial, original=options.original, by_node=options.by_node)
 
 
 def _smoke(options: argparse.Namespace, machine: Machine, progress: Progress) -> Report:
@@ -105,13 +120,13 @@ def _try_model(
         machine=machine,
     )
     progress.start_log(tree.root / "smoke.log")
-    machine.send(host_flags.model_files(options, options.model))
+    machine.send(host_flags.model_files(options, options.model, options.original))
     outcomes = []
     for outcome in built.runnable(report, providers, progress):
         name = outcome.component.name
         worker = Worker(built.loadable(outcome, report), progress, options.smoke_timeout)
         folder = (options.reproducer or tree.root / "reproducers") / name
-        inputs = partial(files_read, options, [options.model])
+        inputs = partial(files_read, options, [options.model, options.original])
         with progress.step(f"Running {trial.subject.path.name} on {name}"):
             result = run_trial(worker, trial, outcome.runtime.kind, folder, inputs)
         outcomes.append(replace(outcome, smoke=result))

@@ -44,8 +44,8 @@ class Offered:
     #: A graph at a time, each in running order.
     nodes: list[PlacedNode]
     partitions: list[list[PlacedNode]]
-    #: The operator and the reason of each refused node that ORT then replaced by its parts.
-    spelled_out: list[tuple[str, str]]
+    #: The operators of the refused nodes that ORT then replaced by their parts.
+    spelled_out: list[str]
 
 
 def optimized_model(subject: Subject, folder: Path, plugin: Plugin | None) -> onnx.ModelProto:
@@ -145,7 +145,7 @@ def _match(model: onnx.ModelProto, folder: Path, report_file: Path) -> Offered:
             node = candidates.popitem()[1]
             node.code, node.reason = entry.get("code", node.code), entry["reason"]
         elif not entry["domain"] and _is_function(entry["op_type"]):
-            spelled_out.append((entry["op_type"], entry["reason"]))
+            spelled_out.append(entry["op_type"])
 
     place = {node: index for index, node in enumerate(nodes)}
     for partition in partitions:

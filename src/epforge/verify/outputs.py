@@ -1,0 +1,168 @@
+"""Judges the outputs of a whole run, and says when they cannot prove anything."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from epforge.base.errors import UsageError
+from epforge.models.user.inputs import DataSet
+from epforge.verify.compare import Difference, Tolerance
+from epforge.verify.drift import MARGIN, Probes, drift_of
+from epforge.verify.noise import permitted, rounding
+from epforge.verify.original import against_original
+from epforge.verify.parts import Values
+from epforge.verify.result import Judgement
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """For one set of inputs."""
+
+    #: Its error is negative if no output could be compared.
+    difference: Difference
+    judgement: Judgement
+    #: Whether the outputs are further off than rounding explains.
+    differs: bool = False
+    #: Why the nodes are to be judged too, even if the outputs have passed.
+    doubt: str = ""
+
+
+@dataclass(frozen=True)
+class OutputJudge:
+    tolerance: Tolerance
+    #: Whether the user chose `tolerance`, which then holds whatever the model's condition is.
+    is_chosen: bool
+    #: Whether the device computes a float32 model's products in float16.
+    lowered: bool
+    #: None if the CPU's drift cannot be measured.
+    probes: Probes | None
+
+    def judge(self, data: DataSet, actual: Values, plain: Values, truth: Values | None) -> Outcome:
+        """`plain` is from the CPU provider, and `truth` from the float model of --original."""
+        probes, feeds = self.probes, data.feeds
+        reference = probes.reference(feeds, plain) if probes else plain
+        others = probes.shaken(feeds, rounding(self.lowered)) if probes else []
+        drift = drift_of(others, reference)
+        how = f"against the CPU, with {data.name}"
+        if probes and self._compare(actual, reference, drift, how).problem:
+            others += probes.shaken(feeds, permitted(self.lowered)) + probes.optimised(feeds)
+            drift = drift_of(others, reference)
+        difference = self._compare(actual, reference, drift, how)
+        outcome = self._outcome(difference, drift, reference)
+
+        if truth is not None:
+            on_cpu = [reference, *filter(None, others)]
+            rtol = self.tolerance.rtol if self.is_chosen else None
+            against, cpu_error = against_original(actual, on_cpu, truth, rtol)
+            note = f"The error is against the float model, from which the CPU is {cpu_error:.2g} off."
+            judgement = outcome.judgement
+            note = f"{note} {judgement.note}".rstrip()
+            judgement = replace(judgement, cpu_error=cpu_error, note=note)
+            # The outputs that the float model lacks must still be right.
+            rest = {name: each for name, each in reference.items() if name not in truth}
+            if problem := self._compare(actual, rest, drift, how).problem:
+                against = replace(against, problem=problem)
+            outcome = Outcome(against, judgement, bool(against.problem), outcome.doubt)
+        elif not difference.problem:
+            outcome = self._by_tolerance_alone(outcome, data, actual, reference, drift)
+
+        if not outcome.difference.problem:
+            stored = self._compare(actual, data.expected, {} if self.is_chosen else drift, f"against {data.name}")
+            if stored.problem:
+                hint = "The CPU's outputs agree with the provider's, so check the stored ones"
+                stored = replace(stored, problem=f"{stored.problem}. {hint}")
+                return replace(outcome, difference=stored)
+        return outcome
+
+    def _outcome(
+        self, difference: Difference, drift: Mapping[str, float], reference: Values
+    ) -> Outcome:
+        most = max(drift.values(), default=0)
+        is_ill = not self.is_chosen and MARGIN * most > self.tolerance.rtol
+        note = doubt = ""
+        if is_ill:
+            why = f"rounding-sized changes {_effect(most)} on the CPU"
+            why = "it draws random numbers" if self.probes and self.probes.is_random else why
+            doubt = f"the model is too ill-conditioned to judge as a whole: {why}"
+            note = f"T{doubt[1:]}."
+        elif all(map(_is_constant, reference.values())):
+            doubt = "the outputs agree, but they are constant"
+        known = most if self.probes and math.isfinite(most) else None
+        judgement = Judgement(known, is_ill, note=note)
+        return Outcome(difference, judgement, bool(difference.problem), doubt)
+
+    def _by_tolerance_alone(
+        self,
+        outcome: Outcome,
+        data: DataSet,
+        actual: Values,
+        reference: Values,
+        drift: Mapping[str, float],
+    ) -> Outcome:
+        """The drift does not excuse what the user's own tolerance, or own precision, rules out."""
+        if not (self.probes and (self.is_chosen or self.lowered)):
+            return outcome
+        strict = self._compare(actual, reference, {}, f"against the CPU, with {data.name}")
+        if not strict.problem:
+            return replace(outcome, difference=strict) if self.is_chosen else outcome
+        effect, judgement = _effect(max(drift.values())), outcome.judgement
+        in_single = drift
+        if self.lowered:
+            in_single = drift_of(self.probes.shaken(data.feeds, rounding(False)), reference)
+        if self.lowered and MARGIN * max(in_single.values()) <= self.tolerance.rtol:
+            judgement = replace(judgement, precision_is_cause=True, note="")
+            reason = (
+                f"Precision is the cause: the device computes products in float16, and such "
+                f"roundings {effect} on the CPU too. Use float32, or give a greater --rtol"
+            )
+        elif self.is_chosen:
+            reason = f"The tolerance is too tight: rounding-sized changes {effect} on the CPU too"
+        else:
+            return outcome
+        failure = replace(strict, problem=f"{strict.problem}. {reason}")
+        return Outcome(failure, judgement, False, reason)
+
+    def _compare(
+        self, actual: Values, reference: Values, drift: Mapping[str, float], how: str
+    ) -> Difference:
+        worst = Difference(-1, self.tolerance.rtol)
+        for name, expected in reference.items():
+            if name not in actual:
+                message = f"The stored outputs have {name!r}, but the model has no such output."
+                raise UsageError(message)
+            difference = self._compare_one(actual[name], expected, MARGIN * drift.get(name, 0))
+            if difference.problem:
+                problem = f"wrong numbers {how}: the output {name!r} {difference.problem}"
+                return replace(difference, problem=problem)
+            worst = max(worst, difference, key=lambda each: each.error)
+        return worst
+
+    def _compare_one(self, actual: Any, expected: Any, explained: float) -> Difference:
+        difference = self.tolerance.compare(actual, expected)
+        if math.isinf(explained):
+            if _has_nan(actual) and not _has_nan(expected):
+                return Difference(1, self.tolerance.rtol, "has NaN or infinity, and the CPU's not")
+            return Difference(-1, self.tolerance.rtol)
+        if difference.problem or (not self.is_chosen and explained > self.tolerance.rtol):
+            wider = Tolerance(explained, None).compare(actual, expected)
+            return difference if wider.problem and wider.allowed < difference.allowed else wider
+        return difference
+
+
+def _effect(drift: float) -> str:
+    if math.isinf(drift):
+        return "give its outputs other shapes, labels or NaNs"
+    return f"move its outputs by {drift:.2g} of their largest value"
+
+
+def _has_nan(output: Any) -> bool:
+    is_real = isinstance(output, np.ndarray) and output.dtype.kind == "f"
+    return is_real and not np.isfinite(output).all()
+
+
+def _is_constant(output: Any) -> bool:
+    """Such an output, as of a saturated Softmax, would hide a fault."""
+    return isinstance(output, np.ndarray) and output.size > 1 and (output == output.flat[0]).all()
