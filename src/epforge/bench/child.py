@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from epforge.base.text import short
 from epforge.bench.bandwidth import read_bandwidth
 from epforge.bench.inputs import read_model
 from epforge.bench.openvino_peer import OpenVinoSession, import_openvino
+from epforge.bench.per_node import profile
 from epforge.bench.results import Accuracy, Latency, Peer, Race, Side, Startup, Task, with_threads
 from epforge.bench.runners import Runner, make_runner
 from epforge.models.decoder_layout import find_layout
@@ -187,6 +189,10 @@ def _time(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def per_node(task: Task) -> dict[str, Any]:
+    return profile(task, load_plugin(task.library, task.provider_name))
 
 
 def start_up(task: Task, side: Side) -> Startup:

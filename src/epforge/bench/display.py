@@ -8,6 +8,7 @@ from typing import Any
 from epforge.base.errors import UsageError
 from epforge.base.tables import print_table
 from epforge.base.text import printable
+from epforge.bench.node_display import print_nodes
 from epforge.models.user.listing import list_inputs
 
 Row = Mapping[str, Any]
@@ -40,6 +41,9 @@ def print_report(report: Mapping[str, Any]) -> None:
                 [f"{name} / CPU", "Threads", "Session, ms", "With the first run, ms", "Peak, MB"],
                 map(_startup_cells, started),
             )
+        for row in passed:
+            if row.get("per_node"):
+                print_nodes(row)
         for row in rows:
             subject = f"{row['title']}, threads: {row['threads']}"
             if row["status"] != "passed":

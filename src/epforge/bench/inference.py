@@ -46,6 +46,7 @@ class Method:
     timeout: float
     rtol: float | None = None
     openvino: bool = False
+    per_node: bool = False
 
 
 def describe_machine() -> dict[str, Any]:
@@ -139,6 +140,7 @@ def _figures(provider: BuiltProvider, task: Task, method: Method) -> dict[str, A
         "latency": {"provider": asdict(race.provider), "cpu": asdict(race.cpu)},
         "startup": best or None,
         "openvino": _peer_figures(race, on_hardware),
+        "per_node": _in_child(provider, method, "per_node", task) if method.per_node else None,
         "tokens": task.steps and _token_figures(task.steps, race, on_hardware),
     }
 

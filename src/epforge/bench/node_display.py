@@ -6,10 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from epforge.base.tables import print_table
+from epforge.base.text import printable
 
 Row = Mapping[str, Any]
 
 _MOST_TYPES = 4
+_HEAVY = {
+    *("Attention", "Conv", "ConvTranspose", "Einsum", "GRU", "Gemm", "GroupQueryAttention", "LSTM"),
+    *("MatMul", "MatMulInteger", "MatMulNBits", "MultiHeadAttention", "Softmax"),
+}
 
 
 def print_nodes(row: Row) -> None:
@@ -17,7 +22,7 @@ def print_nodes(row: Row) -> None:
     name, groups = row["provider"], row["per_node"]["groups"]
     is_timed = row["ran_on"] == "hardware"
     is_counted = any(group["calls"] is not None for group in groups)
-    print(f"\n{row['title']} by node, threads: {row['threads']}")
+    print(f"\n{printable(row['title'])} by node, threads: {row['threads']}")
     if not row["per_node"]["has_kernels"]:
         print(
             f"The nodes on {name} have only one time among them. More needs ONNX Runtime 1.25, "
@@ -54,19 +59,14 @@ def _label(group: Row) -> list[str]:
     words = [f"{types[each]} {each}" if types[each] > 1 else each for each in ranked[:_MOST_TYPES]]
     if others := sum(types[each] for each in ranked[_MOST_TYPES:]):
         words.append(f"{others} more")
-    return [leader["name"], ", ".join(words)]
+    return [printable(leader["name"]), printable(", ".join(words))]
 
 
-_HEAVY = {
-    *("Attention", "Conv", "ConvTranspose", "Einsum", "GRU", "Gemm", "GroupQueryAttention", "LSTM"),
-    *("MatMul", "MatMulInteger", "MatMulNBits", "MultiHeadAttention", "Softmax"),
-}
-
-
-def draw_trace(traces: Sequence[tuple[Row, Mapping[str, Sequence[Row]]]]) -> str:
-    """In Chrome's format. Each row of the report is a process, with a track for each side."""
+def take_trace(rows: Sequence[Row]) -> str:
+    """Move the rows' events into Chrome's format. A row is a process, with a track for each side."""
     events: list[Row] = []
-    for process, (row, sides) in enumerate(traces, 1):
+    for process, row in enumerate((each for each in rows if each.get("per_node")), 1):
+        sides = row["per_node"].pop("trace")
         title = f"{row['title']}, threads: {row['threads']}"
         events.append({"ph": "M", "name": "process_name", "pid": process, "args": {"name": title}})
         ours = row["provider"] + " (EMULATED)" * (row["ran_on"] != "hardware")

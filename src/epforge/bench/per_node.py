@@ -24,16 +24,15 @@ from epforge.bench.runners import make_runner
 from epforge.models.user.graphs import all_nodes, node_name
 from epforge.models.user.offered import offer
 from epforge.models.user.subject import Subject
-from epforge.smoke.plugin import Plugin, load_plugin, open_profiled
+from epforge.smoke.plugin import Plugin, open_profiled
 
 #: A profile has an event for each node of each run, and this many are read in a few seconds.
 _MOST_EVENTS = 100_000
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 100
 
 
-def profile(task: Task) -> dict[str, Any]:
+def profile(task: Task, plugin: Plugin) -> dict[str, Any]:
     """The `per_node` of a row of the report, and under `trace` each side's events."""
-    plugin = load_plugin(task.library, task.provider_name)
     announce("profiling the model")
     options = with_threads(task.options, task.threads)
     with tempfile.TemporaryDirectory(prefix="epforge-") as scratch:

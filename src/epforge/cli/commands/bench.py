@@ -21,6 +21,7 @@ from epforge.bench.build_command import SCHEMA, bench_build
 from epforge.bench.catalog import MODELS
 from epforge.bench.display import draw_chart, print_report
 from epforge.bench.inference import Method, describe_machine, measure
+from epforge.bench.node_display import take_trace
 from epforge.bench.results import with_threads
 from epforge.bench.selection import (
     CACHED_TOKENS,
@@ -58,6 +59,10 @@ def main(argv: Sequence[str]) -> int:
 
     if options.chart and not options.chart.absolute().parent.is_dir():
         raise UsageError(f"{options.chart.parent} is not a folder.", "Give --chart another path.")
+    if options.from_json and (options.per_node or options.trace):
+        parser.error("--per-node and --trace measure, and --from-json does not")
+    if options.trace and options.chart and options.trace.resolve() == options.chart.resolve():
+        parser.error("--trace and --chart name one file")
     if options.from_json:
         outputs.check_file(options.chart, "--chart", files_read(options))
         report = _read_report(options.from_json)
@@ -87,6 +92,7 @@ def _bench_inference(
         timeout=options.smoke_timeout,
         rtol=options.rtol,
         openvino=options.openvino,
+        per_node=options.per_node or options.trace is not None,
     )
     if options.openvino and not importlib.util.find_spec("openvino"):
         raise HostError(
@@ -96,6 +102,7 @@ def _bench_inference(
     workloads, skipped = choose_workloads(options, shape_flags.chosen_hints(options), progress)
     models = [path for each in workloads for path in (each.model, each.original)]
     outputs.check_file(options.chart, "--chart", files_read(options, models))
+    outputs.check_file(options.trace, "--trace", files_read(options, models))
     reports = [with_threads(method.options, each).get("report_file") for each in method.threads]
     written = map(Path, filter(None, reports))
     outputs.check_not_inputs(written, "--option report_file", files_read(options, models))
@@ -107,6 +114,9 @@ def _bench_inference(
         for workload in workloads
         for row in measure(provider, workload, method, progress)
     ]
+    trace = take_trace(rows)
+    if options.trace and any(row["status"] == "passed" for row in rows):
+        outputs.write_file(options.trace, trace)
     return {
         "schema": SCHEMA,
         "epforge": __version__,
@@ -219,6 +229,17 @@ def _add_inference_flags(parser: arguments.Parser) -> list[argparse.Action]:
     )
     group.add_argument(
         "--latency-only", action="store_true", help="leave out session creation and memory"
+    )
+    group.add_argument(
+        "--per-node",
+        action="store_true",
+        help="also time each node or fused group, beside ORT's CPU provider",
+    )
+    group.add_argument(
+        "--trace",
+        type=parse_path,
+        metavar="FILE",
+        help="as --per-node, and write a trace of one run on each side, for Perfetto",
     )
     group.add_argument(
         "--library",
