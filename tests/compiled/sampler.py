@@ -58,7 +58,7 @@ def sampler():
     infinite = floats(16, 1, 2, 2)
     infinite[0, 0, 0, 0] = np.inf
     byte_matrix = small(32, 48)
-    byte_matrix[:2, 0] = 127  # An outlier.
+    byte_matrix[:2, 0] = 100, 30  # An outlier, but too small for ORT's kernel to saturate.
     model = with_weights(
         TEXT,
         filters=floats(16, 16, 3, 3) / 12,

@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from compiled.sampler import sampler, sampler_feeds
 from compiled.support import (
@@ -18,6 +17,7 @@ from compiled.support import (
     settings_for,
     side_file,
 )
+from onnxruntime.capi.onnxruntime_pybind11_state import get_model_compatibility_for_ep_devices
 from sessions.support import APART, READERS, SHARING, WEIGHT_BYTES, with_weights
 from support.checks import Checked, check_network, error_of
 from support.models import dense_layer, floats, ints, parse
@@ -166,7 +166,7 @@ def test_a_table_is_stored_with_the_other_weights(plugin, path):
     assert "y_node" in error_of(plugin.open(path).run, {"i": ints(1100)})
 
 
-def test_a_weight_that_is_also_an_input_can_still_be_given(plugin, path):
+def test_a_weight_that_is_also_an_input_keeps_its_value(plugin, path):
     model = with_weights("(float[4] x, float[4] w) => (y) { y = Mul(x, w) }", w=floats(4, seed=1))
     compile_to(path, plugin, model)
     check_like_plain(plugin, path, model, [{"x": floats(4)}])
@@ -241,7 +241,7 @@ def test_ort_can_ask_whether_a_compiled_model_suits_a_device(plugin, path):
     [info] = (each.value for each in metadata if each.key.endswith(plugin.provider_name))
 
     def verdict(text):
-        return onnxruntime.get_model_compatibility_for_ep_devices([plugin.devices[0]], text).name
+        return get_model_compatibility_for_ep_devices([plugin.devices[0]], text).name
 
     assert verdict(info) == "EP_SUPPORTED_OPTIMAL"
     assert verdict(info + " of another kind") == "EP_UNSUPPORTED"

@@ -9,8 +9,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from compiled.support import compile_to, operators
 from orchestrator.support import EPFORGE, contents, replace
 from release.support import run_long
+from sessions.support import with_weights
+from support.checks import Checked
+from support.models import floats
 
 from epforge.base import checksums
 from epforge.base.errors import CheckError
@@ -22,6 +26,7 @@ from epforge.fetch.downloads import read_pin
 from epforge.release import previous
 from epforge.runtime.built import read_built_providers
 from epforge.sdk.toolchain import find_compiler
+from epforge.smoke.plugin import load_plugin, unload_plugin
 
 FROZEN = Path(__file__).with_name("0.1.0")
 
@@ -66,6 +71,21 @@ def test_the_provider_conforms_and_accepts_as_much(author):
     done = author.epforge("conformance", *author.flags("mynpu"), "--groups", *groups).ok()
     for operator, count in recorded.items():
         assert int(re.search(rf"^{operator}: .* (\d+) nodes", done.stdout, re.M)[1]) >= count
+
+
+def test_the_provider_has_compiled_models_without_any_code_for_them(author, tmp_path):
+    [built] = read_built_providers(author.tree).values()
+    text = "(float[n, 2000] x) => (y) { a = Add(x, w) t = Tanh(a) r = Relu(t) y = Add(r, w) }"
+    model, x = with_weights(text, w=floats(2000)), floats(3, 2000)
+    plugin = load_plugin(built.library, built.provider_name)
+    try:
+        path = compile_to(tmp_path / "compiled.onnx", plugin, model)
+        assert operators(path) == ["EPContext", "Tanh", "EPContext"]
+        assert plugin.open(path, allow_cpu=True).placement.partitions == (("EPContext",),) * 2
+        outputs = plugin.open(path, allow_cpu=True).run({"x": x})
+        Checked(plugin, model, allow_cpu=True).compare(outputs, x=x)
+    finally:
+        unload_plugin(built.library, built.provider_name)
 
 
 def test_provider_toml_is_read(workspace):

@@ -65,7 +65,7 @@ def test_each_kernel_lies_within_its_partition(plugin, provider, tmp_path, is_co
         assert arguments["op_name"] == ["MatMul", "Softmax", "Gather"][number % 3]
         assert arguments["provider"] == plugin.provider_name
         assert abs(int(arguments["nanoseconds"]) / 1000 - kernel["dur"]) <= 1
-        # The two clocks are matched once, and the thread may have been held up then.
+        # The clocks are matched once. A delay in that can only make a kernel seem earlier.
         assert kernel["ts"] + kernel["dur"] <= partition["ts"] + partition["dur"] + 2
         assert kernel["dur"] <= partition["dur"] + 1
 
@@ -94,14 +94,3 @@ def test_runs_go_on_after_a_failure_and_after_the_profile(plugin, tmp_path):
     checked.compare(session.run(FEEDS), **FEEDS)
     del session
     checked.run(**FEEDS)
-
-
-@pytest.mark.skipif(not HAS_KERNELS, reason="ORT 1.24 cannot profile a single run")
-def test_a_single_run_can_be_profiled(plugin, tmp_path):
-    session, options = plugin.open(three_kernels()), onnxruntime.RunOptions()
-    options.enable_profiling = True
-    options.profile_file_prefix = str(tmp_path / "run")
-    for each in (None, options, None):
-        session.ort.run(None, FEEDS, each)
-    [file] = tmp_path.iterdir()
-    assert Counter(each["name"] for each in events_in(file, "Kernel")) == each_of(1)

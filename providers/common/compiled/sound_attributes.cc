@@ -26,6 +26,10 @@ struct Judge {
 
   // Inference fails for a kind whose attributes are missing. These read theirs only later.
   bool operator()(std::monostate) const {
+    if (op.kind == K::kMatMul && op.inputs.size() > 2) {
+      const Shape weight = graph.values[op.inputs[1]].shape.value_or(Shape());
+      return weight.size() == 2 && graph.values[op.inputs[2]].shape == Shape{weight[1]};
+    }
     return !IsOneOf({K::kAttention, K::kLayerNorm, K::kBatchNorm, K::kClip, K::kElu, K::kLeakyRelu,
                      K::kScatter, K::kBlockMatMul, K::kBlockWeights, K::kConv, K::kConvTranspose,
                      K::kGemm, K::kMaxPool, K::kAveragePool});
@@ -60,7 +64,8 @@ struct Judge {
 
   bool operator()(const Normalization& a) const {
     if (op.kind == K::kRmsNorm) return op.OutputCount() == op.inputs.size() - 1;
-    return op.kind == K::kBatchNorm ? a.axis == 1 : op.kind == K::kLayerNorm;
+    return op.kind == K::kBatchNorm ? a.axis == 1
+                                    : op.kind == K::kLayerNorm && op.inputs.size() == 1;
   }
 
   bool operator()(const Part& a) const {

@@ -9,10 +9,9 @@ namespace epforge {
 namespace {
 
 void CheckValue(const Value& value) {
-  const Shape extents = value.shape.value_or(Shape());
   if (value.constant) {
     if (!value.shape) Fail("a constant has no shape");
-    BytesOf(value.type, ElementCount(extents));
+    BytesOf(value.type, ElementCount(*value.shape));  // Refuses one that no tensor can have.
   } else if (value.host || value.weight != kNoWeight) {
     Fail("a value has a content, but is no constant");
   }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ort/identity.h"
+#include "ort/model.h"
 
 namespace epforge {
 namespace {
@@ -46,6 +47,20 @@ ContextSettings::ContextSettings(const OrtSessionOptions* options) {
 
 Path PathOf(const OrtGraph* graph) { return Get<const ORTCHAR_T*>(Ort().Graph_GetModelPath, graph); }
 
+std::set<std::string> WeightsOfSubgraphs(const OrtGraph* graph) {
+  std::set<std::string> names;
+  for (const OrtNode* node : NodesOf(graph)) {
+    for (const auto* info : GetList<const OrtValueInfo*>(Ort().Node_GetNumImplicitInputs,
+                                                         Ort().Node_GetImplicitInputs, node)) {
+      if (Get<bool>(Ort().ValueInfo_IsConstantInitializer, info) ||
+          Get<bool>(Ort().ValueInfo_IsOptionalGraphInput, info)) {
+        names.insert(Get<const char*>(Ort().GetValueInfoName, info));
+      }
+    }
+  }
+  return names;
+}
+
 std::string CompatibilityInfo(const Device& device) { return InfoFor(kArchiveVersion, device); }
 
 OrtCompiledModelCompatibility JudgeCompatibility(const std::string& info, const Device& device) {
@@ -81,13 +96,13 @@ void Compilation::Save(const OrtNode* fused, const std::string& label, const Loa
   fused_.push_back(fused);
 }
 
-std::vector<Owned<OrtNode>> Compilation::Finish() {
+std::vector<Owned<OrtNode>> Compilation::Finish(std::set<std::string> weights) {
   const Seal seal = archive_.Finish();
   std::vector<Owned<OrtNode>> nodes;
   for (const OrtNode* fused : fused_) {
     std::string content = file_ ? path_.filename().u8string() : std::exchange(embedded_, {});
-    nodes.push_back(
-        CreateContextNode(fused, {Text(nodes.size()), seal, !file_, std::move(content)}));
+    nodes.push_back(CreateContextNode(fused, {Text(nodes.size()), seal, !file_, std::move(content)},
+                                      std::exchange(weights, {})));
   }
   if (file_) file_->Commit();
   return nodes;

@@ -20,6 +20,10 @@ struct ContextSettings {
 // Empty for a model that was given as bytes.
 Path PathOf(const OrtGraph* graph);
 
+// The weights of `graph` that its nodes' subgraphs read. ORT leaves such a weight out of a compiled
+// model, unless a node of the main graph has it as an input.
+std::set<std::string> WeightsOfSubgraphs(const OrtGraph* graph);
+
 // What ORT keeps in a compiled model's metadata, and a device's verdict on that.
 std::string CompatibilityInfo(const Device& device);
 OrtCompiledModelCompatibility JudgeCompatibility(const std::string& info, const Device& device);
@@ -32,8 +36,8 @@ class Compilation {
               const Target& target);
 
   void Save(const OrtNode* fused, const std::string& label, const Loaded& partition);
-  // One for each partition that was saved.
-  std::vector<Owned<OrtNode>> Finish();
+  // One for each partition that was saved. The first also has `weights` as inputs.
+  std::vector<Owned<OrtNode>> Finish(std::set<std::string> weights);
 
  private:
   void Write(const void* data, size_t bytes);

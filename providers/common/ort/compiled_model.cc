@@ -82,7 +82,12 @@ FittedPartition CompiledModel::Take(const OrtNode* node, const OrtNode* fused) {
   if (!found) FailDamaged("the data of a node is missing");
   FittedPartition partition{found.mapped().label, std::move(found.mapped().loaded), {}};
   Graph& graph = partition.loaded.graph;
-  const std::vector<const OrtValueInfo*> inputs = InputsOf(node);
+  std::vector<const OrtValueInfo*> inputs = InputsOf(node);
+  // Those that are there only for the sake of subgraphs.
+  while (inputs.size() > graph.inputs.size() && inputs.back() &&
+         Get<bool>(Ort().ValueInfo_IsConstantInitializer, inputs.back())) {
+    inputs.pop_back();
+  }
   const std::vector<const OrtValueInfo*> outputs = OutputsOf(node);
   CheckFit(inputs, graph, graph.inputs);
   CheckFit(outputs, graph, graph.outputs);

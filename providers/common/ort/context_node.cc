@@ -85,7 +85,8 @@ ContextNode ReadContextNode(const OrtNode* node) {
           TextOf(node, "ep_cache_context")};
 }
 
-Owned<OrtNode> CreateContextNode(const OrtNode* fused, const ContextNode& context) {
+Owned<OrtNode> CreateContextNode(const OrtNode* fused, const ContextNode& context,
+                                 const std::set<std::string>& further) {
   AttributeList attributes;
   attributes.Add("source", kIdentity.provider_name);
   attributes.Add("ep_sdk_version", Text("epforge ", kIdentity.version));
@@ -95,7 +96,8 @@ Owned<OrtNode> CreateContextNode(const OrtNode* fused, const ContextNode& contex
   attributes.Add("main_context", !context.content.empty());
   if (!context.content.empty()) attributes.Add("ep_cache_context", context.content);
 
-  const std::vector<const char*> inputs = NamesOf(InputsOf(fused));
+  std::vector<const char*> inputs = NamesOf(InputsOf(fused));
+  for (const std::string& name : further) inputs.push_back(name.c_str());
   const std::vector<const char*> outputs = NamesOf(OutputsOf(fused));
   // ORT finds the node that it replaces by the name.
   return {Get<OrtNode*>(Ort().GetModelEditorApi()->CreateNode, kType, kDomain,

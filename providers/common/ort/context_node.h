@@ -1,6 +1,8 @@
 // ORT's EPContext node, which stands for one partition in a compiled model.
 #pragma once
 
+#include <set>
+
 #include "compiled/archive.h"
 #include "ort/api.h"
 
@@ -20,7 +22,8 @@ bool IsContextNode(const OrtNode* node);
 bool IsOurContextNode(const OrtNode* node);
 ContextNode ReadContextNode(const OrtNode* node);
 
-// It takes the place of `fused`.
-Owned<OrtNode> CreateContextNode(const OrtNode* fused, const ContextNode& context);
+// It takes the place of `fused`, and has the `further` inputs behind that node's.
+Owned<OrtNode> CreateContextNode(const OrtNode* fused, const ContextNode& context,
+                                 const std::set<std::string>& further);
 
 }  // namespace epforge

@@ -93,6 +93,7 @@ class Provider : public ort25::Provider {
     // ORT saves only the main graph's partitions, and only those of its last call of Compile. What
     // is left here stays as it is in the compiled model, and is claimed when that is opened.
     if (Compiles() && (is_subgraph || has_compiled_)) return;
+    if (Compiles()) weights_of_subgraphs_ = WeightsOfSubgraphs(graph);
 
     ModelConstants constants({graph}, session_options_.get(), SharesMemory());
     Model model(graph, OutputsOf(graph), constants);
@@ -212,7 +213,9 @@ class Provider : public ort25::Provider {
     }
     report_->Write();
     if (compilation) {
-      for (Owned<OrtNode>& node : compilation->Finish()) *context_nodes++ = node.release();
+      for (Owned<OrtNode>& node : compilation->Finish(weights_of_subgraphs_)) {
+        *context_nodes++ = node.release();
+      }
       has_compiled_ = true;
     }
     for (std::unique_ptr<FusedNode>& partition : partitions) *results++ = partition.release();
@@ -227,6 +230,7 @@ class Provider : public ort25::Provider {
   const std::shared_ptr<PlanBytes> plan_bytes_ = std::make_shared<PlanBytes>(0);
   std::shared_ptr<Backend> backend_;
   Target target_;
+  std::set<std::string> weights_of_subgraphs_;
   bool has_compiled_ = false;
   bool assigns_only_ = false;
   bool dumps_plans_ = false;
