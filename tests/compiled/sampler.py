@@ -1,4 +1,4 @@
-"""A small model with each form in which a provider holds weights. The samples were made of it."""
+"""A small model with each form in which a provider holds weights."""
 
 from pathlib import Path
 
@@ -87,17 +87,17 @@ def sampler_feeds(rows=3):
 
 
 def check_sample(plugin, name):
-    session = plugin.open(Path(__file__).with_name("samples") / name, allow_cpu=True)
+    folder = Path(__file__).with_name("samples")
+    session = plugin.open(folder / name, allow_cpu=True)
     assert set(session.placement.provider_nodes) == {"EPContext"}
-    check_results(session)
+    check_results(session, folder / "original.onnx")
 
 
-def check_results(session):
+def check_results(session, original=None):
+    reference = open_on_cpu(original or sampler())
     for rows in (1, 3, 9):
         feeds = sampler_feeds(rows)
-        for actual, expected in zip(
-            session.run(feeds), open_on_cpu(sampler()).run(feeds), strict=True
-        ):
+        for actual, expected in zip(session.run(feeds), reference.run(feeds), strict=True):
             # A quantised result may be one step off.
             step = 1 / 16 if expected.shape[1:] == (8, 4, 4) else 0
             np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4 + step)

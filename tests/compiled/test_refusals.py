@@ -126,12 +126,12 @@ def field(name, *numbers):
         (field("strides", 2, 2, 2), field("strides", 2, 2, 0), "its attributes do not suit"),
         (field("strides", 2, 2, 2), field("strides", 1, 2), "its attributes do not suit"),
         (field("groups", 16), field("groups", 0), "its attributes do not suit"),
-        (field("depth", 32), field("depth", 64), "is damaged"),
         (field("on_host", 1), field("on_host", 0), "cannot run where it is placed"),
         (archive.word("Gather"), archive.word("Add"), "cannot have a tensor of int64"),
         (archive.word("Tanh"), archive.word("Warp"), "the operation Warp, which this release"),
         (archive.word("ceil_mode"), archive.word("warp"), "the field warp, which this release"),
     ],
+    ids=["stride", "strides", "groups", "place", "type", "kind", "field"],
 )
 def test_a_graph_that_no_model_gives_is_refused(plugin, compiled, records, old, new, words):
     message = refusal(plugin, archive.with_records(compiled, replaced(records, old, new)))

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -120,25 +121,41 @@ class Recording final : public Timekeeper {
 };
 
 // ORT announces a node on the thread that then runs it. A run that fails may never say that it has
-// ended, so this must not keep a profiler alive.
-thread_local std::weak_ptr<Recording> announced;
+// ended, so this may be left over from a profiler that is gone. It is compared, and never followed.
+thread_local const Recording* announced;
+
+std::mutex recordings_mutex;
+// Never destroyed, because a session may end while the process is exiting.
+auto& recordings = *new std::map<const Recording*, std::shared_ptr<Recording>>;
 
 struct Profiler : ort25::Profiler {
   explicit Profiler(const Backend& backend)
       : ort25::Profiler{}, recording(std::make_shared<Recording>(backend)) {
+    const std::lock_guard lock(recordings_mutex);
+    recordings[recording.get()] = recording;
+
     using Base = ort25::Profiler;
     ort_version_supported = ort25::kVersion;
     Release = [](Base* self) noexcept { delete static_cast<Profiler*>(self); };
     StartProfiling = [](Base* self, int64_t nanoseconds) noexcept {
       return Guard([&] { Of(self)->Start(std::chrono::nanoseconds(nanoseconds)); });
     };
-    StartEvent = [](Base* self, uint64_t) noexcept { return Guard([&] { announced = Of(self); }); };
-    StopEvent = [](Base*, uint64_t, const ort25::Event*) noexcept {
-      return Guard([] { announced.reset(); });
+    StartEvent = [](Base* self, uint64_t) noexcept -> OrtStatus* {
+      announced = Of(self).get();
+      return nullptr;
+    };
+    StopEvent = [](Base*, uint64_t, const ort25::Event*) noexcept -> OrtStatus* {
+      announced = nullptr;
+      return nullptr;
     };
     EndProfiling = [](Base* self, ort25::Events* events) noexcept {
       return Guard([&] { Of(self)->HandOver(events); });
     };
+  }
+
+  ~Profiler() {
+    const std::lock_guard lock(recordings_mutex);
+    recordings.erase(recording.get());
   }
 
   static const std::shared_ptr<Recording>& Of(ort25::Profiler* self) {
@@ -153,8 +170,10 @@ struct Profiler : ort25::Profiler {
 ort25::Profiler* CreateProfiler(const Backend& backend) { return new Profiler(backend); }
 
 std::shared_ptr<Timekeeper> TimekeeperFor(const Backend& backend) {
-  const std::shared_ptr<Recording> recording = std::exchange(announced, {}).lock();
-  return recording && recording->backend == &backend ? recording : nullptr;
+  if (!announced) return nullptr;
+  const std::lock_guard lock(recordings_mutex);
+  const auto found = recordings.find(std::exchange(announced, nullptr));
+  return found != recordings.end() && found->second->backend == &backend ? found->second : nullptr;
 }
 
 }  // namespace epforge

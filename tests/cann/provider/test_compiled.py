@@ -25,7 +25,7 @@ def test_on_a_310p_each_session_packs_for_its_own_precision(host, tmp_path):
     assert AGAIN in message
     check_results(cann.open(compile_to(tmp_path / "a.onnx", cann, sampler()), allow_cpu=True))
 
-    model, feeds = dense_layer(64), {"x": floats(20, 64)}
+    model, feeds = dense_layer(256), {"x": floats(64, 256)}
     fast = {"precision_mode": "allow_fp32_to_fp16"}
     path = compile_to(tmp_path / "b.onnx", cann, model, options=fast)
     results = []
