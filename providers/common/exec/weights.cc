@@ -43,7 +43,7 @@ LoadedWeights SessionWeights::Load(const Graph& partition) {
   LoadedWeights loaded;
   for (Op& op : graph.ops) {
     op.packed = Naming(op.node, [&] { return Pack(graph, op); });
-    if (op.packed.count > 0) loaded.packed[op.output] = op.packed;
+    if (op.packed.Any()) loaded.packed[op.output] = op.packed;
   }
   for (const Value& value : graph.values) {
     const auto held = plain_.find(value.weight);

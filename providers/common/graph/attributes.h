@@ -126,6 +126,9 @@ struct Attending {
   bool zeroes_nan = false;
   // Whether the keys are not transposed, and so have a row each, as in a cache.
   bool keys_are_rows = false;
+  // Set only where a backend asks for that. The first three inputs are then one stack of three
+  // tensors, and these are the indices of the queries, the keys and the values in it.
+  Shape layers = {};
 };
 
 // Attention to a cache. The inputs are the queries [batch, heads, count, width], the keys and the

@@ -112,7 +112,8 @@ Record Describe(Attending& a) {
            {"fill", &a.fill},
            {"adds_last", &a.adds_last},
            {"zeroes_nan", &a.zeroes_nan},
-           {"keys_are_rows", &a.keys_are_rows}}};
+           {"keys_are_rows", &a.keys_are_rows},
+           {"layers", &a.layers}}};
 }
 
 Record Describe(Causality& a) {

@@ -40,6 +40,7 @@ struct PackedInputs {
   // What `Kernels::Pack` returned.
   int64_t handle = 0;
 
+  bool Any() const { return count > 0 || handle != 0; }
   bool Has(size_t input) const { return input >= 1 && static_cast<int64_t>(input) <= count; }
 };
 

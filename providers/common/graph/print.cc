@@ -162,7 +162,7 @@ class Printer {
     text_ += ')';
     PrintRecord(op.attributes);
     if (op.epilogue.residual || op.epilogue.Clamps()) PrintRecord(op.epilogue);
-    if (op.packed.count > 0) PrintRecord(op.packed);
+    if (op.packed.Any()) PrintRecord(op.packed);
     if (op.quantized) PrintQuantized(*op.quantized);
     if (op.small) text_ += " small";
     if (op.on_host) text_ += " on_host";

@@ -50,10 +50,14 @@ class Products {
   const ValueId values_;
 };
 
+bool IsStacked(const Op& op) {
+  return op.kind == OpKind::kAttention && !op.As<Attending>().layers.empty();
+}
+
 Shape InferAttention(const Graph& graph, Op& op) {
   Shape shape = graph.ShapeOf(op.inputs[0]);
   shape.back() = graph.ShapeOf(op.inputs[2]).back();
-  return shape;
+  return Between(shape, IsStacked(op));
 }
 
 ValueId SpelledOut(Emitter& e, const Op& op) {
@@ -179,8 +183,8 @@ const KindRegistration kRegistration(kKinds);
 AttentionSizes::AttentionSizes(const Graph& graph, const Op& op) {
   const Shape& asking = graph.ShapeOf(op.inputs[0]);
   const Shape& values = graph.ShapeOf(op.inputs[2]);
-  groups = ElementCount(values, 0, values.size() - 2);
-  heads = ElementCount(asking, 0, asking.size() - 2) / groups;
+  groups = ElementCount(values, IsStacked(op), values.size() - 2);
+  heads = ElementCount(asking, IsStacked(op), asking.size() - 2) / groups;
   queries = asking.end()[-2];
   keys = values.end()[-2];
   depth = asking.back();

@@ -52,12 +52,12 @@ Shape InferConcat(const Graph& graph, Op& op) {
 
 void EvaluateConcat(const Graph& graph, const Op& op, size_t, HostTensor& result) {
   const int64_t rows = ElementCount(result.shape(), 0, op.As<Axis>().axis);
-  int64_t next = 0;
+  auto* next = static_cast<uint8_t*>(result.data());
   for (int64_t row = 0; row < rows; ++row) {
     for (ValueId id : op.inputs) {
       const HostTensor& part = graph.HostOf(id);
-      const int64_t width = part.count() / rows;
-      for (int64_t i = 0; i < width; ++i) result.Set(next++, part.Get(row * width + i));
+      const size_t bytes = part.count() / rows * SizeOf(part.type());
+      next = std::copy_n(part.bytes().data() + row * bytes, bytes, next);
     }
   }
 }
