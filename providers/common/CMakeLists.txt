@@ -102,7 +102,8 @@ core_library(epforge_core_passes USES epforge_core_ops SOURCES
 core_library(epforge_core_rewrites USES epforge_core_passes SOURCES
   passes/epilogue.cc
   passes/folding.cc
-  passes/layout.cc)
+  passes/layout.cc
+  passes/projections.cc)
 
 # These run when a session or a plan is made, and never in a warm run. They compile in half the
 # time at -O1. A sanitizer's build has its own level.

@@ -75,7 +75,8 @@ bool ConstantFolder::Replace(Graph& graph, const Op& op) {
   try {
     InferShapes(alone, copy);
     const int64_t count = alone.CountOf(copy.output);
-    if ((count > limit && !Is(op, kUnpacks)) || count == 0) return false;
+    const bool may_grow = Is(op, kUnpacks) || graph.values[op.output].constant;
+    if ((count > limit && !may_grow) || count == 0) return false;
     Evaluate(alone, copy);
   } catch (const Error&) {
     return false;  // The plan will report it, with the node's name.
