@@ -25,6 +25,9 @@ epforge_add_provider(cann SOURCES
   src/kernels/matrix.cc
   src/kernels/movement.cc
   src/kernels/normalization.cc
+  src/kernels/packed_filters.cc
+  src/kernels/packed_matrix.cc
+  src/kernels/packing.cc
   src/kernels/pooling.cc
   src/kernels/reduction.cc
   src/kernels/registry.cc
@@ -34,7 +37,8 @@ epforge_add_provider(cann SOURCES
   src/kernels/tensor.cc
   src/kernels/unary.cc
   src/kernels/unfolding.cc)
-target_link_libraries(epforge_cann PRIVATE epforge_core_device ${CMAKE_DL_LIBS})
+target_link_libraries(epforge_cann PRIVATE epforge_core_device epforge_core_rewrites
+  ${CMAKE_DL_LIBS})
 
 if(EPFORGE_CANN_INCLUDE_DIRS)
   set(cann_headers ${EPFORGE_CANN_INCLUDE_DIRS})

@@ -11,9 +11,16 @@ ChipLimits OlderChip() {
   limits.has_transposed_volume_convolution = false;
   limits.max_image_extent = 4096;
   limits.max_window_extent = 255;
+  limits.has_pointwise_convolution = false;
   limits.has_integer_product = false;
   limits.has_bfloat16 = false;
   limits.has_fused_kernels = false;
+  return limits;
+}
+
+ChipLimits Ascend310P() {
+  ChipLimits limits = OlderChip();
+  limits.has_convolution_weight_format = true;
   return limits;
 }
 
@@ -39,6 +46,7 @@ ChipLimits Ascend310B() {
 
 ChipLimits UnknownChip() {
   ChipLimits limits;
+  limits.has_pointwise_convolution = false;
   limits.has_fused_kernels = false;
   return limits;
 }
@@ -53,7 +61,7 @@ ChipLimits LimitsOf(const std::string& soc) {
   }
   const auto starts_with = [&](const char* prefix) { return soc.rfind(prefix, 0) == 0; };
   if (starts_with("Ascend910B") || starts_with("Ascend910_93")) return {};
-  if (starts_with("Ascend310P")) return OlderChip();
+  if (starts_with("Ascend310P")) return Ascend310P();
   if (starts_with("Ascend310B")) return Ascend310B();
   return starts_with("Ascend310") ? Unknown310() : UnknownChip();
 }

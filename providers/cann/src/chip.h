@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <string>
 
 #include "graph/tensor.h"
@@ -35,6 +36,10 @@ struct ChipLimits {
   int64_t max_image_extent = 1'000'000;
   // Of a forward convolution's kernel and dilation over one or two axes.
   int64_t max_window_extent = 1'000'000;
+  // A kernel for 1x1x1 convolutions that takes plain layouts.
+  bool has_pointwise_convolution = true;
+  // aclnnTransConvolutionWeight, whose result a convolution does not convert again.
+  bool has_convolution_weight_format = false;
   // A product of int8 matrices that gives its int32 sums.
   bool has_integer_product = true;
   bool has_bfloat16 = true;
@@ -70,6 +75,12 @@ class Chip {
   std::atomic<bool> lacks_exact_convolution{false};
   // The address of the mask of causal attention, once a loaded partition has needed it.
   int64_t causal_mask = 0;
+  // The same for the constants of kernels/scaling.h.
+  int64_t scaling_constants = 0;
+  // A bit for each form of kernels/shortcuts.h that CANN has refused.
+  std::atomic<uint32_t> refused_shortcuts{0};
+  // See kernels/packing.h.
+  std::vector<std::shared_ptr<const void>> packed_forms;
 
  private:
   struct Precision {

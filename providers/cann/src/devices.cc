@@ -3,6 +3,7 @@
 #include "device/device_backend.h"
 #include "graph/log.h"
 #include "kernels/registry.h"
+#include "kernels/rewrites.h"
 #include "stream.h"
 
 namespace epforge {
@@ -16,7 +17,12 @@ class CannKernels final : public Kernels {
 
   MemoryRules Rules() const override { return kMemoryRules; }
   void Check(const Graph& graph, const Op& op) const override { CheckKernel(graph, op, chip_); }
-  void RewriteLoaded(Graph& graph) const override { DecomposeUnpackable(graph); }
+  void Rewrite(Graph& graph) const override { StackHeads(graph); }
+
+  void RewriteLoaded(Graph& graph) const override {
+    DecomposeUnpackable(graph);
+    JoinProducts(graph, *this);
+  }
 
   std::optional<Packing> PackingOf(const Graph& graph, const Op& op) const override {
     const Packer* packer = PackerOf(op);
@@ -24,6 +30,7 @@ class CannKernels final : public Kernels {
   }
 
   int64_t Pack(const Graph& graph, const Op& op, const Keep& keep) override {
+    const auto binding = npu_->Bind();
     return PackerOf(op)->pack(graph, op, chip_, keep);
   }
 

@@ -8,7 +8,9 @@ namespace epforge::cann {
 namespace {
 
 // Convolution and the pools reject the plain format, and the others take either.
-aclFormat FormatOf(size_t rank) {
+aclFormat FormatOf(const Tensor& tensor, size_t rank) {
+  if (tensor.is_blocked) return ACL_FORMAT_FRACTAL_NZ;
+  if (tensor.is_plain) return ACL_FORMAT_ND;
   if (rank == 3) return ACL_FORMAT_NCL;
   if (rank == 4) return ACL_FORMAT_NCHW;
   return rank == 5 ? ACL_FORMAT_NCDHW : ACL_FORMAT_ND;
@@ -66,13 +68,14 @@ Arguments::~Arguments() {
 }
 
 aclTensor* Arguments::Convert(const Tensor& tensor) {
+  if (tensor.object) return tensor.object;
   const View view = tensor.Layout();
   const size_t rank = view.shape.size();
   if (rank > kMaxRank) Fail("the shape ", view.shape, " has more axes than CANN's ", kMaxRank);
   return Keep(
       tensors_, "aclCreateTensor",
       Acl().aclCreateTensor(view.shape.data(), rank, AclType(tensor.type), view.strides.data(),
-                            view.offset, tensor.is_plain ? ACL_FORMAT_ND : FormatOf(rank),
+                            view.offset, FormatOf(tensor, rank),
                             tensor.shape.data(), tensor.shape.size(), addresses_(tensor.data)));
 }
 

@@ -17,6 +17,8 @@ std::optional<Tensor> AsRun(const Tensor& tensor, const View& view) {
 
 }  // namespace
 
+std::optional<Tensor> RunOf(const Tensor& tensor) { return AsRun(tensor, tensor.Layout()); }
+
 void Copy(Launcher& l, const Tensor& from, const Tensor& to) {
   std::vector<View> views{from.Layout(), to.Layout()};
   Coalesce(views);

@@ -8,6 +8,8 @@ namespace epforge::cann {
 // The two have one shape, and may be views and differ in type.
 void Copy(Launcher& l, const Tensor& from, const Tensor& to);
 void CopyView(Launcher& l, const Tensor& from, View view, const Tensor& to);
+// A tensor that is just the elements of this one, if they lie in order and are aligned.
+std::optional<Tensor> RunOf(const Tensor& tensor);
 // The elements of `tensor` as a contiguous tensor of `type`. It copies only if it has to.
 Tensor Packed(Launcher& l, const Tensor& tensor, DataType type);
 

@@ -4,6 +4,8 @@
 #include "device/place.h"
 #include "graph/view.h"
 
+struct aclTensor;
+
 namespace epforge::cann {
 
 // CANN's limit for every tensor.
@@ -31,6 +33,10 @@ struct Tensor {
   std::optional<View> view;
   // Whether it is labelled with the format ND, and not with that of its rank.
   bool is_plain = false;
+  // Whether it is a matrix in the format FRACTAL_NZ. `shape` is then that of its blocks.
+  bool is_blocked = false;
+  // For a weight that only CANN can describe: its object, which lasts as long as the session.
+  aclTensor* object = nullptr;
 };
 
 // A number that goes with a tensor of `type`.
