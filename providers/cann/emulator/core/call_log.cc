@@ -98,11 +98,12 @@ class JsonWriter {
     if (!objects_.tensors.Has(handle)) return "null";
     const Descriptor& descriptor = *objects_.tensors.Get(handle);
     const Tensor& tensor = descriptor.tensor;
+    const std::string converted = descriptor.storage_format == 0 ? "" : ",\"storage_format\":" + std::to_string(descriptor.storage_format);
     return "{\"tensor\":{\"type\":" + std::to_string(tensor.type) +
            ",\"format\":" + std::to_string(tensor.format) + ",\"shape\":" + List(tensor.shape) +
            ",\"strides\":" + List(tensor.strides) +
            ",\"offset\":" + std::to_string(descriptor.offset) +
-           ",\"storage\":" + List(descriptor.storage_shape) +
+           ",\"storage\":" + List(descriptor.storage_shape) + converted +
            ",\"address\":" + std::to_string(StandIn(descriptor.storage.address)) + "}}";
   }
 

@@ -58,6 +58,7 @@ Tensor Plan::Input(const aclTensor* handle, const char* name, Types types, Ranks
     Violate(kInvalidArgument, "%s has rank %" PRId64 ", not %" PRId64 " to %" PRId64, name,
             tensor.rank(), ranks.least, ranks.most);
   }
+  if (descriptor.storage_format != 0) Violate(kInvalidArgument, "%s is a converted weight", name);
   if (!FormatFitsRank(tensor.format, tensor.rank())) {
     Violate(kInvalidArgument, "%s has format %d, which does not suit its shape %s", name,
             tensor.format, Show(tensor.shape).c_str());

@@ -21,6 +21,8 @@ struct Descriptor {
   Range view;
   Shape storage_shape;
   int64_t offset;
+  // What aclnnTransConvolutionWeight has made of it, or 0.
+  int64_t storage_format = 0;
 };
 
 struct Scalar {

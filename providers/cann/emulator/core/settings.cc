@@ -53,9 +53,10 @@ bool SetKernels(Settings& settings, std::string_view text) {
   return true;
 }
 
-bool SetFp32Convolution(Settings& settings, std::string_view text) {
+template <bool Settings::* kField>
+bool SetRefusal(Settings& settings, std::string_view text) {
   if (text != "accept" && text != "refuse") return false;
-  settings.refuses_fp32_convolution = text == "refuse";
+  settings.*kField = text == "refuse";
   return true;
 }
 
@@ -99,7 +100,9 @@ constexpr Option kOptions[] = {
     {"kernels", "EPFORGE_CANN_EMULATOR_KERNELS", "installed", "installed, missing or other_chip",
      SetKernels},
     {"fp32_convolution", "EPFORGE_CANN_EMULATOR_FP32_CONVOLUTION", "accept", "accept or refuse",
-     SetFp32Convolution},
+     SetRefusal<&Settings::refuses_fp32_convolution>},
+    {"shortcuts", "EPFORGE_CANN_EMULATOR_SHORTCUTS", "accept", "accept or refuse",
+     SetRefusal<&Settings::refuses_shortcuts>},
     {"wrong_result", "EPFORGE_CANN_EMULATOR_WRONG_RESULT", "", "an operator such as aclnnRelu",
      SetOperator<&Settings::wrong_result>},
     {"refuse", "EPFORGE_CANN_EMULATOR_REFUSE", "", "an operator such as aclnnRelu",

@@ -28,6 +28,7 @@ struct Settings {
   int64_t memory_limit;
   Kernels kernels;
   bool refuses_fp32_convolution;
+  bool refuses_shortcuts;
   std::string wrong_result;
   // The operator whose GetWorkspaceSize turns every call down.
   std::string refuse;

@@ -212,7 +212,7 @@ void PlanScalarPower(Plan& plan, const aclTensor* self, const aclScalar* handle,
 }
 
 void PlanScalarProduct(Plan& plan, const aclTensor* self, const aclScalar* handle, aclTensor* out) {
-  PlanUnary(plan, self, out, {Only(ACL_FLOAT), REAL_MAP(p[0] * x)},
+  PlanUnary(plan, self, out, {kFloats, REAL_MAP(p[0] * x)},
             {plan.ScalarFor(handle, "other", ACL_FLOAT).real});
 }
 
