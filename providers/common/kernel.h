@@ -98,8 +98,8 @@ class Stream {
 
 // How a kernel wants to hold an operation's constants.
 struct Packing {
-  // How many inputs it takes, from the second on. With none, the kernel has them as they are, beside
-  // what was packed.
+  // How many inputs it takes, from the second on. With none, the kernel has them as they are,
+  // beside what was packed.
   int64_t count;
   // All that decides what is held, but for the second input's content. Operations that have that
   // weight and this text in common share one copy.

@@ -54,7 +54,7 @@ emulator_part(runtime -O1 capture.cc devices.cc transfers.cc)
 emulator_part(base -O1 objects.cc)
 emulator_part(nn -O2
   activation.cc convolution.cc cube.cc indexing.cc matmul.cc normalization.cc pooling.cc
-  quantized_weights.cc)
+  quantized_weights.cc weight_formats.cc)
 emulator_part(transformer -O2 attention.cc rotary.cc)
 emulator_part(math -O1 binary.cc movement.cc ordering.cc reduction.cc unary.cc)
 

@@ -16,9 +16,9 @@ class ConstantFolder {
  public:
   explicit ConstantFolder(WeightNumbering numbering) : numbering_(std::move(numbering)) {}
 
-  // It leaves an operation of a `spared` kind, and one whose result leaves the graph. It also leaves
-  // a result that is larger than its inputs, unless that unpacks a weight or a pass has declared it
-  // constant.
+  // It leaves an operation of a `spared` kind, and one whose result leaves the graph. It also
+  // leaves a result that is larger than its inputs, unless that unpacks a weight or a pass has
+  // declared it constant.
   void Fold(Graph& graph, KindSet spared = {});
 
  private:

@@ -158,7 +158,8 @@ std::optional<Heads> FindHeads(const Graph& graph, const Uses& uses, ValueId id,
   }
   // Later views may only have joined the batch and the heads.
   const Shape& given = graph.ShapeOf(steps[0]->output);
-  if (view.shape.size() != 4 || Between(view.shape, 2) != Between(given, given.size() - 2)) return {};
+  if (view.shape.size() != 4 || Between(view.shape, 2) != Between(given, given.size() - 2))
+    return {};
   if (is_turned) view = {Permuted(view.shape, {0, 1, 3, 2}), Permuted(view.strides, {0, 1, 3, 2})};
   const Shape strides{view.shape[2] * row, view.shape[3], row, 1};
   for (size_t axis = 0; axis < strides.size(); ++axis) {

@@ -108,7 +108,7 @@ class Device:
         self, address, shape, dtype="float32", *, strides=None, offset=0, stored=None, label=None
     ):
         """Like `view`, but the caller destroys the tensor."""
-        storage = shape if stored is None else (stored,)
+        storage = shape if stored is None else np.atleast_1d(stored)
         handle = self.acl.aclCreateTensor(
             integers(shape),
             len(shape),

@@ -52,7 +52,7 @@ UNARY = [
     ("Clamp", NUMBERS, [None, 3], lambda x: np.minimum(x, 3)),
     ("Clamp", NUMBERS, [1, None], lambda x: np.maximum(x, 1)),
     ("PowTensorScalar", NUMBERS, [2], np.square),
-    ("Muls", ["float32"], [0.25], lambda x: x / 4),
+    ("Muls", ["float32", "float16"], [0.25], lambda x: x / 4),
 ]
 
 BINARY = [

@@ -148,7 +148,7 @@ REFUSED = [
     ("MaxPool", {"pads": [2, 0, 1, 0]}, "pads exceed the kernel"),
     ("Mean", {"axes": [0, -2]}, "an axis is repeated"),
     ("Mean", {"axes": []}, "the axes must be listed"),
-    ("Muls", {"x": zeros(2, dtype="float16")}, "cannot have type float16"),
+    ("Muls", {"x": zeros(2, dtype="float64")}, "cannot have type"),
     ("Permute", {"axes": [0, 0]}, "an axis is repeated"),
     ("Permute", {"axes": [0]}, "each axis once"),
     ("PowTensorScalar", {"exponent": -1}, "no negative exponent"),

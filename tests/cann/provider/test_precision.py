@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from cann.provider.products import EXACT, THREE_DIGITS, Product, away_from_zero
+from cann.provider.products import (
+    EXACT,
+    THREE_DIGITS,
+    Product,
+    away_from_zero,
+    harsh,
+    mostly_zeros,
+    rescaled,
+    sprinkled,
+)
 from cann.provider.support import CAPTURE, counting, kernels
 from support.checks import Checked
 from support.models import floats, parse
@@ -41,41 +50,6 @@ WITH_BIAS = [
     Product("Conv", (1, 32, 20, 20), (64, 32, 3, 3), (64,)),
     Product("ConvTranspose", (2, 6, 5, 4), (6, 4, 3, 3), (8,), group=2, strides=[2, 1]),
 ]
-
-
-def sprinkled(array, *values):
-    """A copy with each of `values` in two places."""
-    result = array.copy()
-    places = np.random.default_rng(array.size).choice(array.size, (2, len(values)), replace=False)
-    result.flat[places] = values
-    return result
-
-
-def mostly_zeros(array):
-    return np.where(abs(array) > 1, array, 0)
-
-
-def rescaled(x, w):
-    """Operands of which float16 holds neither the values nor the products."""
-    yield "large", x * 1e18, w * 1e17
-    yield "tiny", x * 1e-15, w * 1e-15
-    yield "large by tiny", x * 5e37, w * 1e-37
-    yield "tiny by large", x * 1e-30, w * 1e30
-
-
-def harsh(x, w):
-    yield "ordinary", x, w
-    yield from rescaled(x, w)
-    yield "subnormal", x * 1e-41, w * 1e30
-    yield "a block of zeros", np.where(np.arange(x.shape[-1]) < x.shape[-1] // 2, 0, x), w
-    for outlier in (1e9, 1e30):
-        yield f"{outlier} meets zeros", sprinkled(x, outlier, -outlier), mostly_zeros(w)
-        yield f"zeros meet {outlier}", mostly_zeros(x), sprinkled(w, outlier)
-    yield "outliers in both", sprinkled(mostly_zeros(x), 1e15), sprinkled(mostly_zeros(w), 1e15)
-    yield "three sizes", sprinkled(x, *[1e30, 1e15] * (x.size // 100)), mostly_zeros(w)
-    yield "infinities and NaN", sprinkled(x, np.inf, -np.inf, np.nan), mostly_zeros(w)
-    yield "infinite weights", mostly_zeros(x), sprinkled(w, np.inf, -np.inf, np.nan)
-    yield "infinity meets a tiny weight", sprinkled(x, np.inf), sprinkled(w * 1e-30, 1e20)
 
 
 def check_harsh_operands(cann, product, **options):
@@ -281,6 +255,7 @@ def test_a_float16_gemm_rounds_only_its_result(host, soc):
         (None, {"alpha": 2e-8}, 102_400 * 2e-8),
         (np.full(3, 8), {"alpha": 0.125}, 12_808),
         (np.full((2, 3), -60_000), {}, 42_400),
+        (np.full(3, -60_000), {}, 42_400),
         (np.full(3, -1), {"beta": 102_000.0}, 400),
         (np.full(3, np.nan), {"alpha": 0.5, "beta": 0.0}, 51_200),
     ]:

@@ -98,7 +98,10 @@ class JsonWriter {
     if (!objects_.tensors.Has(handle)) return "null";
     const Descriptor& descriptor = *objects_.tensors.Get(handle);
     const Tensor& tensor = descriptor.tensor;
-    const std::string converted = descriptor.storage_format == 0 ? "" : ",\"storage_format\":" + std::to_string(descriptor.storage_format);
+    const std::string converted =
+        descriptor.storage_format == 0
+            ? ""
+            : ",\"storage_format\":" + std::to_string(descriptor.storage_format);
     return "{\"tensor\":{\"type\":" + std::to_string(tensor.type) +
            ",\"format\":" + std::to_string(tensor.format) + ",\"shape\":" + List(tensor.shape) +
            ",\"strides\":" + List(tensor.strides) +

@@ -3,6 +3,7 @@
 
 #include "aclnnop/aclnn_convolution.h"
 #include "nn/cube.h"
+#include "nn/weight_formats.h"
 
 namespace cann_emulator {
 namespace {
@@ -188,7 +189,11 @@ extern "C" aclnnStatus aclnnConvolutionGetWorkspaceSize(
                             transposed, output_padding, groups, output, cube_math_type};
   return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
     const Tensor x = plan.Input(input, "input", kFloats, {3, 5});
-    const Tensor w = plan.Input(weight, "weight", Only(x.type), {x.rank(), x.rank()});
+    const Weight filters =
+        FilterInput(plan, weight, Only(x.type) | Only(ACL_FLOAT16), x.rank(), groups, transposed);
+    const Tensor w = filters.tensor;
+    Require(w.type == x.type || (x.rank() == 4 && !transposed && !plan.chip.convolves_float),
+            "only here may a float input have a float16 weight");
     CheckChannels(x, w, groups, transposed);
 
     const size_t spatial = x.shape.size() - 2;
@@ -210,14 +215,20 @@ extern "C" aclnnStatus aclnnConvolutionGetWorkspaceSize(
     }
     CheckChipLimits(conv, x, plan.chip);
     const bool has_bias = bias != nullptr;
-    const Tensor b = has_bias ? plan.InputShaped(bias, "bias", Only(x.type), {shape[1]}) : Tensor{};
+    const Tensor b = has_bias ? plan.InputShaped(bias, "bias", Only(w.type), {shape[1]}) : Tensor{};
     const Tensor y = plan.OutputLike(output, x, shape);
     if (TheSettings().refuses_fp32_convolution && x.type == ACL_FLOAT &&
         cube_math_type == kKeepType) {
       Decline(kInvalidArgument, "float is not supported with cubeMathType 0");
     }
+    if (w.type != x.type) RequireShortcuts("a float16 weight for a float input");
+    if (x.rank() == 5 && x.shape[2] == 1 && Product(w.shape, 2) == 1) {
+      RequireShortcuts("a pointwise convolution over three axes");
+    }
     plan.kernel = [=](const Operands& at) {
-      Convolve(conv, at(x), at(w), has_bias ? Read<float>(at(b)) : std::vector<float>(), at(y));
+      std::vector<uint16_t> plain;
+      Convolve(conv, at(x), filters.At(at, plain),
+               has_bias ? Read<float>(at(b)) : std::vector<float>(), at(y));
     };
   });
 }

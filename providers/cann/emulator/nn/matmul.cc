@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 
@@ -5,6 +6,7 @@
 #include "aclnnop/aclnn_matmul.h"
 #include "aclnnop/aclnn_quant_matmul_v3.h"
 #include "nn/cube.h"
+#include "nn/weight_formats.h"
 
 namespace cann_emulator {
 namespace {
@@ -40,6 +42,12 @@ std::vector<float> MultiplyBatches(const Tensor& a, const Tensor& b, Precision p
 // The type in which the sums leave the matrix unit. A 310P keeps them whole for a float output.
 aclDataType SumType(Chip chip, aclDataType type, Precision precision) {
   return chip.multiplies_float && precision == Precision::kFp16 ? ACL_FLOAT16 : type;
+}
+
+// The older chips also give the float sums of plain float16 operands.
+Types ResultTypes(const Plan& plan, const Tensor& a, const Weight& b) {
+  const bool may_widen = !plan.chip.multiplies_float && b.is_plain;
+  return Only(a.type) | (may_widen ? Only(ACL_FLOAT) : 0);
 }
 
 // CANN takes a factor that is within float's epsilon of 0 for 0.
@@ -112,7 +120,9 @@ extern "C" aclnnStatus aclnnMatmulGetWorkspaceSize(const aclTensor* self, const 
                                                    uint64_t* size, aclOpExecutor** executor) {
   return Prepare(__func__, {self, mat2, out, cube_math_type}, size, executor, [&](Plan& plan) {
     Tensor a = plan.Input(self, "self", plan.AndBfloat16(kFloats), {1, 6});
-    Tensor b = plan.Input(mat2, "mat2", Only(a.type), {1, 6});
+    Weight right = MatrixInput(plan, mat2, Only(a.type), {1, 6});
+    Require(right.is_plain || a.rank() == 2, "FRACTAL_NZ needs a matrix on the left");
+    Tensor& b = right.tensor;
     const bool has_rows = a.rank() > 1;
     const bool has_columns = b.rank() > 1;
     if (!has_rows) a = a.BroadcastTo({1, a.shape[0]});
@@ -122,11 +132,13 @@ extern "C" aclnnStatus aclnnMatmulGetWorkspaceSize(const aclTensor* self, const 
     Shape shape = BroadcastShapes(BatchOf(a), BatchOf(b));
     if (has_rows) shape.push_back(a.shape[a.rank() - 2]);
     if (has_columns) shape.push_back(b.shape.back());
-    const Tensor y = plan.Output(out, "out", Only(a.type), shape);
+    const Tensor y = plan.Output(out, "out", ResultTypes(plan, a, right), shape);
+    if (y.type != a.type) RequireShortcuts("a float result of float16 operands");
     const Precision precision = CubePrecision(plan.chip.multiplies_float, a.type, cube_math_type);
-    const aclDataType sum_type = SumType(plan.chip, a.type, precision);
+    const aclDataType sum_type = SumType(plan.chip, y.type, precision);
     plan.kernel = [=](const Operands& at) {
-      std::vector<float> result = MultiplyBatches(at(a), at(b), precision);
+      std::vector<uint16_t> plain;
+      std::vector<float> result = MultiplyBatches(at(a), right.At(at, plain), precision);
       if (sum_type != y.type) RoundTo(sum_type, result);
       Write(result, at(y));
     };
@@ -142,21 +154,27 @@ extern "C" aclnnStatus aclnnAddmmGetWorkspaceSize(const aclTensor* self, const a
   const Arguments arguments{self, mat1, mat2, beta, alpha, out, cube_math_type};
   return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
     const Tensor a = plan.Input(mat1, "mat1", plan.AndBfloat16(kFloats), {2, 2});
-    const Tensor b = plan.Input(mat2, "mat2", Only(a.type), {2, 2});
-    const Tensor c = plan.Input(self, "self", Only(a.type), {1, 2});
+    const Weight right = MatrixInput(plan, mat2, Only(a.type), {2, 2});
+    const Tensor& b = right.tensor;
+    const Tensor c = plan.Input(self, "self", ResultTypes(plan, a, right), {1, 2});
     RequireSameDepth(a, b);
     const Shape shape{a.shape[0], b.shape[1]};
     Require(BroadcastShapes(c.shape, shape) == shape, "self does not broadcast to the product");
-    const Tensor y = plan.Output(out, "out", Only(a.type), shape);
+    const Tensor y = plan.Output(out, "out", Only(c.type), shape);
+    if (y.type != a.type) RequireShortcuts("a float result of float16 operands");
     const float c_scale = Factor(plan, beta, "beta", a.type);
     const float product_scale = Factor(plan, alpha, "alpha", a.type);
     const Precision precision = CubePrecision(plan.chip.multiplies_float, a.type, cube_math_type);
-    const aclDataType sum_type = SumType(plan.chip, a.type, precision);
-    // Only a plain bias is added inside the matrix unit, before the sums are rounded.
-    const bool is_bias =
-        c_scale == 1 && product_scale == 1 && c.size() == shape[1] && c.shape.back() == shape[1];
+    const aclDataType sum_type = SumType(plan.chip, y.type, precision);
+    // Only a plain bias is added inside the matrix unit, before the sums are rounded. The older
+    // chips do not do that for a deep product, which they may cut along its depth.
+    const bool is_cut =
+        plan.chip.IsIn(kOlderChips) && a.shape[1] >= 8 * std::max(shape[0], shape[1]);
+    const bool is_bias = !is_cut && c_scale == 1 && product_scale == 1 && c.size() == shape[1] &&
+                         c.shape.back() == shape[1];
     plan.kernel = [=](const Operands& at) {
-      std::vector<float> result = MultiplyBatches(at(a), at(b), precision);
+      std::vector<uint16_t> plain;
+      std::vector<float> result = MultiplyBatches(at(a), right.At(at, plain), precision);
       if (!is_bias) RoundTo(sum_type, result);
       const std::vector<float> addend = Read<float>(at(c).BroadcastTo(shape));
       for (size_t i = 0; i < result.size(); ++i) {

@@ -9,6 +9,16 @@
 namespace epforge::cann {
 namespace {
 
+// The queries, the keys or the values.
+Tensor Factor(Launcher& l, size_t input) {
+  const Shape& layers = l.op.As<Attending>().layers;
+  const Tensor given = l.In(input);
+  if (layers.empty()) return given;
+  View layer = View::Whole(Shape(given.shape.begin() + 1, given.shape.end()));
+  layer.offset = layers[input] * ElementCount(layer.shape);
+  return Packed(l, given.Through(layer), given.type);
+}
+
 // Turns the scores into weights. CANN's elementwise operators may write over an input.
 Tensor Weigh(Launcher& l, const Tensor& scores) {
   const Attending& form = l.op.As<Attending>();
@@ -47,33 +57,33 @@ bool IsFused(const Graph& graph, const Op& op, const Chip& chip) {
 void LaunchAttention(Launcher& l) {
   const float scale = l.op.As<Attending>().scale;
   const AttentionSizes sizes(l.graph, l.op);
+  Tensor queries = Factor(l, 0);
+  const Tensor values = Factor(l, 2);
   const Tensor keys = l.op.As<Attending>().keys_are_rows
-                          ? l.In(1).As({sizes.groups, sizes.keys, sizes.depth}).Turned()
-                          : l.In(1).As({sizes.groups, sizes.depth, sizes.keys});
+                          ? Factor(l, 1).As({sizes.groups, sizes.keys, sizes.depth}).Turned()
+                          : Factor(l, 1).As({sizes.groups, sizes.depth, sizes.keys});
   if (IsFused(l.graph, l.op, l.chip)) {
     const Shape asking{sizes.groups, sizes.heads, sizes.queries, sizes.depth};
     const Shape shared{sizes.groups, 1, sizes.keys, sizes.depth};
-    return Attend(l, {l.In(0).As(asking), Packed(l, keys.Turned(), keys.type).As(shared),
-                      l.In(2).As(shared), l.Out().As(asking), scale});
+    return Attend(l, {queries.As(asking), Packed(l, keys.Turned(), keys.type).As(shared),
+                      values.As(shared), l.Out().As(asking), scale});
   }
   // Heads that share their keys make one matrix.
   const auto grouped = [&](const Tensor& rows) {
     return rows.As({sizes.groups, sizes.RowsOfGroup(), rows.shape.back()});
   };
-  Tensor queries = l.In(0);
   Shape shape = queries.shape;
   shape.back() = sizes.keys;
   const Tensor scores = l.Temporary(queries.type, shape);
   // A small factor comes first and a large one last, so that the product overflows no sooner.
   if (std::fabs(scale) < 1) {
-    queries = l.Temporary(queries.type, queries.shape);
-    l.Call(ACLNN(Mul), l.In(0), l.Constant(scale, queries.type), queries);
+    const Tensor scaled = l.Temporary(queries.type, queries.shape);
+    l.Call(ACLNN(Muls), queries, Real(scale), scaled);
+    queries = scaled;
   }
   MultiplyBatches(l, grouped(queries), keys, grouped(scores));
-  if (std::fabs(scale) >= 1 && scale != 1) {
-    l.Call(ACLNN(Mul), scores, l.Constant(scale, scores.type), scores);
-  }
-  MultiplyBatches(l, grouped(Weigh(l, scores)), l.In(2).As({sizes.groups, sizes.keys, sizes.width}),
+  if (std::fabs(scale) >= 1 && scale != 1) l.Call(ACLNN(Muls), scores, Real(scale), scores);
+  MultiplyBatches(l, grouped(Weigh(l, scores)), values.As({sizes.groups, sizes.keys, sizes.width}),
                   grouped(l.Out()));
 }
 

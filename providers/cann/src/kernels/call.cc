@@ -75,8 +75,8 @@ aclTensor* Arguments::Convert(const Tensor& tensor) {
   return Keep(
       tensors_, "aclCreateTensor",
       Acl().aclCreateTensor(view.shape.data(), rank, AclType(tensor.type), view.strides.data(),
-                            view.offset, FormatOf(tensor, rank),
-                            tensor.shape.data(), tensor.shape.size(), addresses_(tensor.data)));
+                            view.offset, FormatOf(tensor, rank), tensor.shape.data(),
+                            tensor.shape.size(), addresses_(tensor.data)));
 }
 
 aclScalar* Arguments::Convert(const Scalar& scalar) {

@@ -4,12 +4,17 @@
 
 #include "kernels/copying.h"
 #include "kernels/scaling.h"
+#include "kernels/shortcuts.h"
 
 namespace epforge::cann {
 namespace {
 
 // The most terms that are multiplied out at a time.
 constexpr int64_t kMaxTerms = 1 << 22;
+// Of the temporaries for one tile of a product with a packed matrix.
+constexpr int64_t kMaxTileBytes = 160 << 20;
+
+int64_t TermsPerElement(Feeding feeding) { return feeding == Feeding::kSplit ? 32 : 5; }
 
 // The extents of a product of [batch, rows, depth] and [batch, depth, columns].
 struct Sizes {
@@ -46,6 +51,9 @@ void MultiplyTerms(Launcher& l, const Tensor& left, const Tensor& right, const T
 void MultiplyAsTheyAre(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out) {
   // Operands that were float16 lose nothing in a lower precision.
   const bool were_float16 = l.Out().type == DataType::kFloat16 && out.type == DataType::kFloat;
+  if (l.chip.is_float16_chip() && out.type == DataType::kFloat) {
+    return MultiplyRounded(l, left, right, out);
+  }
   l.Call(ACLNN(Matmul), left, right, out, were_float16 ? kAllowLower : l.chip.MathFor(out.type));
 }
 
@@ -115,6 +123,56 @@ Tensor Load(Launcher& l, const Tensor& tensor, const Box& batch, const Box& rows
   return Packed(l, tile, DataType::kFloat).As({batch.Count(), rows.Count(), columns.Count()});
 }
 
+// Where a tile's float32 sums go: straight to the output if they can.
+Tensor PlaceOfSums(Launcher& l, const Contraction& product, const Box& box, Shape shape) {
+  const std::optional<Tensor> run = RunOf(Crop(product.out, box.starts, box.extents));
+  const bool is_read = product.addend && product.addend->data.base == product.out.data.base;
+  return run && run->type == DataType::kFloat && !is_read ? run->As(shape) : l.Floats(shape);
+}
+
+// Takes the sums to the output, by way of `place`.
+void Finish(Launcher& l, const Contraction& product, const Box& box, Tensor sums,
+            const Tensor& place) {
+  if (product.alpha != 1) {
+    l.Call(ACLNN(Muls), sums, Real(product.alpha), place);
+    sums = place;
+  }
+  if (product.addend) {
+    // A bias is not repeated first.
+    std::vector<View> views{Crop(*product.addend, box.starts, box.extents).Layout()};
+    Coalesce(views);
+    const Shape shape = views[0].shape;
+    if (shape.size() <= kMaxRank) views[0].shape = views[0].SourceShape();
+    const Tensor addend = Packed(l, product.addend->Through(views[0]), DataType::kFloat);
+    const auto shaped = [&](const Tensor& tensor, const Shape& extents) {
+      return shape.size() <= kMaxRank ? tensor.As(extents) : tensor.Flat();
+    };
+    l.Call(ACLNN(Add), shaped(sums, shape), shaped(addend, addend.shape), Real(product.beta),
+           shaped(place, shape));
+    sums = place;
+  }
+  const Tensor target = Crop(product.out, box.starts, box.extents);
+  const std::optional<Tensor> run = RunOf(target);
+  const bool is_there =
+      run && run->data.base == sums.data.base && run->data.offset == sums.data.offset;
+  if (!is_there) Copy(l, sums.As(box.extents), target);
+}
+
+void ContractPacked(Launcher& l, const Contraction& product, const Shape& all_rows,
+                    const Shape& all_depth, const Shape& all_columns) {
+  const int64_t most = kMaxTileBytes / BytesPerRow(*product.packed) / kCubeSide * kCubeSide;
+  const Shape tile = Join({}, BoxOf(all_rows, std::max(most, kCubeSide)), all_columns);
+  ForEachBox(Join({}, all_rows, all_columns), tile, [&](const Shape& starts, const Shape& extents) {
+    const Launcher::Scope scope(l);
+    const Box box{starts, extents};
+    const Box rows = box.Axes(0, all_rows.size());
+    const Tensor place = PlaceOfSums(l, product, box, {rows.Count(), ElementCount(all_columns)});
+    const Tensor left = Load(l, product.left, {}, rows, {Shape(all_depth.size()), all_depth});
+    const Tensor matrix = left.As(Part(left.shape, 1, 3));
+    Finish(l, product, box, MultiplyPacked(l, matrix, *product.packed, place), place);
+  });
+}
+
 }  // namespace
 
 void Contract(Launcher& l, const Contraction& product) {
@@ -130,6 +188,9 @@ void Contract(Launcher& l, const Contraction& product) {
   const Sizes whole{ElementCount(all_batches), ElementCount(all_rows), ElementCount(all_depth),
                     ElementCount(all_columns)};
   const Method& method = ChooseMethod(l.chip.FeedingFor(l.Out().type), whole);
+  if (product.packed && (&method != &kByTerms || l.op.packed.Has(1))) {
+    return ContractPacked(l, product, all_rows, all_depth, all_columns);
+  }
   const Sizes tile = ChooseTile(method, whole);
 
   const auto compute = [&](const Shape& starts, const Shape& extents) {
@@ -138,7 +199,8 @@ void Contract(Launcher& l, const Contraction& product) {
     const Box batch = box.Axes(0, first_row);
     const Box rows = box.Axes(first_row, first_column);
     const Box columns = box.Axes(first_column, out.size());
-    const Tensor sums = l.Floats({batch.Count(), rows.Count(), columns.Count()});
+    const Tensor sums =
+        PlaceOfSums(l, product, box, {batch.Count(), rows.Count(), columns.Count()});
     bool is_first = true;
     ForEachBox(all_depth, BoxOf(all_depth, tile.depth), [&](const Shape& from, const Shape& count) {
       const Launcher::Scope step(l);
@@ -150,12 +212,7 @@ void Contract(Launcher& l, const Contraction& product) {
       if (!is_first) l.Call(ACLNN(Add), sums, part, Real(1), sums);
       is_first = false;
     });
-    if (product.alpha != 1) l.Call(ACLNN(Muls), sums, Real(product.alpha), sums);
-    if (product.addend) {
-      const Tensor addend = Load(l, *product.addend, batch, rows, columns);
-      l.Call(ACLNN(Add), sums, addend, Real(product.beta), sums);
-    }
-    Copy(l, sums.As(extents), Crop(product.out, starts, extents));
+    Finish(l, product, box, sums, sums);
   };
   ForEachBox(out,
              Join(BoxOf(all_batches, tile.batch), BoxOf(all_rows, tile.rows),
@@ -176,11 +233,60 @@ void MultiplyBatches(Launcher& l, const Tensor& left, const Tensor& right, const
   MultiplyAsTheyAre(l, matrices(left), matrices(right), matrices(out));
 }
 
+void MultiplyRounded(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out) {
+  const auto is_whole = [](const Tensor& matrices) {
+    const Shape shape = matrices.Layout().shape;
+    return shape.back() % kCubeSide == 0 && shape.end()[-2] % kCubeSide == 0;
+  };
+  if (!is_whole(left) || !is_whole(right) || !Takes(l, Shortcut::kFloatSums)) {
+    return l.Call(ACLNN(Matmul), left, right, out, kAllowLower);
+  }
+  // CANN looks at the types before its own casts, and would convert all three layouts.
+  const Launcher::Scope scope(l);
+  const auto narrow = [&](const Tensor& matrices) {
+    if (matrices.Layout().strides.back() == 1) return Packed(l, matrices, DataType::kFloat16);
+    return Packed(l, matrices.Turned(), DataType::kFloat16).Turned();
+  };
+  const Tensor narrow_left = narrow(left);
+  l.Call(ACLNN(Matmul), narrow_left, narrow(right), out, kAllowLower);
+}
+
+Tensor Narrowed(Launcher& l, const Tensor& rows) {
+  const Shape room{CubesFor(rows.shape[0]) * kCubeSide, rows.shape[1]};
+  const Tensor narrow = l.Temporary(DataType::kFloat16, room).As(rows.shape);
+  l.Call(ACLNN(Cast), rows, ACL_FLOAT16, narrow);
+  return narrow;
+}
+
+Tensor MultiplyNarrow(Launcher& l, const Tensor& rows, const Tensor& matrix,
+                      const std::optional<Tensor>& spare) {
+  const Shape shape{rows.shape[0], matrix.shape[1]};
+  if (!Takes(l, Shortcut::kFloatSums)) {
+    const Tensor sums = spare ? *spare : l.Floats(shape);
+    const Launcher::Scope scope(l);
+    const Tensor left = Packed(l, rows, DataType::kFloat);
+    l.Call(ACLNN(Matmul), left, Packed(l, matrix, DataType::kFloat), sums, kAllowLower);
+    return sums;
+  }
+  // Whatever the further rows hold, it reaches only further rows of the result.
+  const int64_t padded = CubesFor(shape[0]) * kCubeSide;
+  const Tensor sums = spare && padded == shape[0] ? *spare : l.Floats({padded, shape[1]});
+  l.Call(ACLNN(Matmul), rows.As({padded, rows.shape[1]}), matrix, sums, kAllowLower);
+  return sums.As(shape);
+}
+
+bool MayCutDepth(const Chip& chip, int64_t rows, int64_t depth, int64_t columns) {
+  return chip.is_float16_chip() && depth >= 8 * std::max(rows, columns);
+}
+
+bool IsThin(Feeding feeding, int64_t depth, int64_t columns) {
+  return depth * columns < TermsPerElement(feeding) * (depth + columns);
+}
+
 // The figures come from counting passes and launches. No device has timed them.
 bool IsQuickerByTerms(Feeding feeding, double terms, double elements) {
   constexpr double kTermsForLaunches = 1 << 20;
-  const double terms_per_element = feeding == Feeding::kSplit ? 32 : 5;
-  return terms <= terms_per_element * elements + kTermsForLaunches;
+  return terms <= TermsPerElement(feeding) * elements + kTermsForLaunches;
 }
 
 std::vector<const char*> ContractionNeeds(std::vector<const char*> others) {

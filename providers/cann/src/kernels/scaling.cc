@@ -3,21 +3,32 @@
 #include <cfloat>
 #include <cmath>
 
+#include "kernels/contraction.h"
 #include "kernels/copying.h"
+#include "kernels/shortcuts.h"
 
 namespace epforge::cann {
 namespace {
 
-// Float16's normal numbers lie between these powers of two.
-constexpr int kLowestExponent = -14;
-constexpr int kHighestExponent = 16;
-// What rounding to float16 leaves over is this much smaller than what it keeps.
-constexpr float kLowHalfScale = 0x1p-11f;
 // An exact product costs three products for each pair of bands.
 constexpr int64_t kExactBands = 3;
-// A band reaches this far below its largest element. A scale is a power of four, so up to two of
-// float16's exponents stay unused.
-constexpr int kBandExponents = kHighestExponent - kLowestExponent - 2;
+
+// Where each constant begins in the block of `KeepScalingConstants`, in elements.
+enum Kept : int64_t { kZero = 0, kLargest = 128, kOne = 256, kLadder = 384, kLadderRoots = 512 };
+// The ladder has each band's top as a share of the first one's. Only so many of those are normal
+// numbers, so a longer one is applied as two roots.
+constexpr int64_t kShortLadder = 5;
+
+Tensor KeptConstants(const Launcher& l, Kept first, Shape shape) {
+  const Place block{Place::kFixed, l.chip.scaling_constants};
+  return {block + first * sizeof(float), DataType::kFloat, std::move(shape)};
+}
+
+float ValueOf(Kept constant) { return constant == kZero ? 0 : constant == kOne ? 1 : FLT_MAX; }
+
+Tensor Constant(Launcher& l, Kept constant) {
+  return l.chip.scaling_constants ? KeptConstants(l, constant, {1}) : l.Constant(ValueOf(constant));
+}
 
 // A tensor whose elements are `values * roots * roots`. A scale is kept as its root, because the
 // product of two scales may be outside float32's range where the result is not.
@@ -35,7 +46,9 @@ Shape Stacked(int64_t count, Shape shape) {
 Tensor Layer(const Tensor& stack, int64_t index) {
   View view = View::Whole(Shape(stack.shape.begin() + 1, stack.shape.end()));
   view.offset = index * ElementCount(view.shape);
-  return stack.Through(view);
+  const Tensor layer = stack.Through(view);
+  // Some chips copy a result that is only a part of its storage.
+  return RunOf(layer).value_or(layer);
 }
 
 Tensor Magnitudes(Launcher& l, const Tensor& x) {
@@ -47,7 +60,7 @@ Tensor Magnitudes(Launcher& l, const Tensor& x) {
 // False for an infinity and for NaN.
 Tensor AreFinite(Launcher& l, const Tensor& magnitudes) {
   const Tensor finite = l.Temporary(DataType::kBool, magnitudes.shape);
-  l.Call(ACLNN(GeTensor), l.Constant(FLT_MAX), magnitudes, finite);
+  l.Call(ACLNN(GeTensor), Constant(l, kLargest), magnitudes, finite);
   return finite;
 }
 
@@ -59,12 +72,15 @@ Tensor Largest(Launcher& l, const Tensor& magnitudes, int64_t axis) {
   return largest;
 }
 
+// A scale must be a normal number, also for a row of zeros or with an infinity.
+void LimitBounds(Launcher& l, const Tensor& bounds) {
+  l.Call(ACLNN(Clamp), bounds, Real(0x1p-110), Real(FLT_MAX), bounds);
+}
+
 // Finds for each of `bounds` the power of four that divides it to a little below 2^exponent, which
 // is even and at least 4. Leaves that scale in `bounds`, and its root in `roots`. With an exponent
 // above 16, only the root is sure to be in range.
-void FindScales(Launcher& l, const Tensor& bounds, int exponent, const Tensor& roots) {
-  // The scale must be a normal number, also for a row of zeros or with an infinity.
-  l.Call(ACLNN(Clamp), bounds, Real(0x1p-110), Real(FLT_MAX), bounds);
+void FindLimitedScales(Launcher& l, const Tensor& bounds, int exponent, const Tensor& roots) {
   l.Call(ACLNN(Sqrt), bounds, bounds);
   // The margin covers the root's error, and that float16 ends at 65,504.
   l.Call(ACLNN(Muls), bounds, Real(std::ldexp(1.001, 24 - exponent / 2)), bounds);
@@ -73,6 +89,11 @@ void FindScales(Launcher& l, const Tensor& bounds, int exponent, const Tensor& r
   l.Call(ACLNN(Add), bounds, bounds, Real(0.625 * FLT_EPSILON), roots);
   l.Call(ACLNN(Sub), roots, bounds, Real(1), roots);
   l.Call(ACLNN(Mul), roots, roots, bounds);
+}
+
+void FindScales(Launcher& l, const Tensor& bounds, int exponent, const Tensor& roots) {
+  LimitBounds(l, bounds);
+  FindLimitedScales(l, bounds, exponent, roots);
 }
 
 // Divides `x` so that `bounds` end up below 2^exponent. The result takes the place of `spare`.
@@ -94,7 +115,7 @@ Scaled ScaleInBands(Launcher& l, const Tensor& x, const Tensor& magnitudes, int6
   lines[axis] = 1;
   const Scaled bands{l.Floats(Stacked(count, x.shape)), l.Floats(Stacked(count, lines))};
   const Launcher::Scope scope(l);
-  const Tensor zero = l.Constant(0);
+  const Tensor zero = Constant(l, kZero);
   const Tensor is_large = l.Temporary(DataType::kBool, x.shape);
   const Tensor rest = Layer(bands.values, count - 1);
   for (int64_t band = 0; band < count; ++band) {
@@ -158,7 +179,7 @@ struct Profile {
 
 Profile ProfileOf(Launcher& l, const Operand& x) {
   const Tensor magnitudes = Magnitudes(l, x.scaled.values);
-  l.Call(ACLNN(SWhere), AreFinite(l, magnitudes), magnitudes, l.Constant(0), magnitudes);
+  l.Call(ACLNN(SWhere), AreFinite(l, magnitudes), magnitudes, Constant(l, kZero), magnitudes);
   const Tensor largest = Largest(l, magnitudes, 3 - x.axis);
   const Profile profile{magnitudes, l.Floats(largest.shape), l.Floats(largest.shape)};
   l.Call(ACLNN(Sign), largest, profile.used);
@@ -172,7 +193,7 @@ Tensor Leftover(Launcher& l, const Profile& own, const Profile& other, int64_t a
   const Tensor& magnitudes = own.magnitudes;
   const Tensor leftover = l.Floats({magnitudes.shape[0], 1, 1});
   const Launcher::Scope scope(l);
-  const Tensor zero = l.Constant(0);
+  const Tensor zero = Constant(l, kZero);
   const Tensor is_large = l.Temporary(DataType::kBool, magnitudes.shape);
   l.Call(ACLNN(Mul), magnitudes, other.used.As(own.used.shape), magnitudes);
   for (int64_t band = 0; band < kExactBands; ++band) {
@@ -197,9 +218,9 @@ void Balance(Launcher& l, const Operand& left, const Operand& right) {
   const Tensor leftover = Leftover(l, a, b, left.axis);
   l.Call(ACLNN(Add), leftover, Leftover(l, b, a, right.axis), Real(1), leftover);
   const Tensor fits = l.Temporary(DataType::kBool, leftover.shape);
-  l.Call(ACLNN(GeTensor), l.Constant(0), leftover, fits);
+  l.Call(ACLNN(GeTensor), Constant(l, kZero), leftover, fits);
 
-  const Tensor one = l.Constant(1);
+  const Tensor one = Constant(l, kOne);
   const auto rescale = [&](const Tensor& values, const Profile& own, const Profile& other) {
     const Shape& shape = own.roots.shape;
     const Tensor factors = l.Floats(shape);
@@ -275,16 +296,121 @@ Tensor Outline(Launcher& l, const Tensor& x) {
   return outline;
 }
 
+// Sorts the finite elements of each row into `count` bands. The first begins at the row's largest
+// and each of the others where the last one ends, so one pass finds them all. `wild` gets the
+// infinities and NaN, and zeros in the place of all else.
+Scaled ScaleInSteps(Launcher& l, const Tensor& x, int64_t count, const Tensor& wild) {
+  const Shape lines{count, x.shape[0], 1};
+  const Scaled bands{l.Floats(Stacked(count, x.shape)), l.Floats(lines)};
+  const Launcher::Scope scope(l);
+  const Tensor magnitudes = Magnitudes(l, x);
+  const Tensor tops = l.Floats(lines);
+  const Tensor largest = Largest(l, magnitudes, 1);
+  const Tensor steps =
+      KeptConstants(l, count > kShortLadder ? kLadderRoots : kLadder, {count, 1, 1});
+  l.Call(ACLNN(Mul), largest, steps, tops);
+  if (count > kShortLadder) l.Call(ACLNN(Mul), tops, steps, tops);
+  LimitBounds(l, tops);
+  const Tensor is_below = l.Temporary(DataType::kBool, bands.values.shape);
+  l.Call(ACLNN(GeTensor), tops, magnitudes, is_below);
+  l.Call(ACLNN(SWhere), is_below, x, Constant(l, kZero), bands.values);
+  l.Call(ACLNN(Sub), x, Layer(bands.values, 0), Real(1), wild);
+  for (int64_t band = 0; band + 1 < count; ++band) {
+    const Tensor values = Layer(bands.values, band);
+    l.Call(ACLNN(Sub), values, Layer(bands.values, band + 1), Real(1), values);
+  }
+  FindLimitedScales(l, tops, kHighestExponent, bands.roots);
+  l.Call(ACLNN(Div), bands.values, tops, bands.values);
+  return bands;
+}
+
+// With the matrix's columns in bands already, each element of a row meets them as it is. So nothing
+// needs to be balanced.
+Tensor MultiplySplitRows(Launcher& l, const Tensor& x, const PackedMatrix& w, const Tensor& out) {
+  const int64_t rows = x.shape[0];
+  const Tensor wild = l.Floats(x.shape);
+  const Scaled bands = ScaleInSteps(l, x, w.row_bands, wild);
+  const Tensor values = bands.values.As({w.row_bands * rows, x.shape[1]});
+  const Tensor high = Narrowed(l, values);
+  {
+    const Launcher::Scope scope(l);
+    const Tensor rounded = l.Floats(values.shape);
+    l.Call(ACLNN(Cast), high, ACL_FLOAT, rounded);
+    l.Call(ACLNN(Sub), values, rounded, Real(1), values);
+  }
+  l.Call(ACLNN(Muls), values, Real(1 / kLowHalfScale), values);
+  const Tensor low = Narrowed(l, values);
+  const Tensor sums = MultiplyNarrow(l, high, w.high);
+  // The product of the two low halves is below float32's rounding.
+  for (const auto& [first, second] : {std::pair(high, *w.low), std::pair(low, w.high)}) {
+    const Launcher::Scope scope(l);
+    l.Call(ACLNN(Add), sums, MultiplyNarrow(l, first, second), Real(kLowHalfScale), sums);
+  }
+  const Tensor parts = sums.As({w.row_bands, rows, w.roots->shape[0], out.shape[1]});
+  Unscale(l, parts, bands.roots.As({w.row_bands, rows, 1, 1}), *w.roots);
+  const bool is_whole = sums.shape == out.shape;
+  if (!is_whole) l.Call(ACLNN(ReduceSum), parts, Shape{0, 2}, /*keepDims=*/false, ACL_FLOAT, out);
+  l.Call(ACLNN(Add), is_whole ? sums : out, MultiplyNarrow(l, Narrowed(l, wild), *w.signs), Real(1),
+         out);
+  return out;
+}
+
+Scaled ScaleLines(Launcher& l, const Tensor& x, int64_t axis) {
+  const Tensor magnitudes = Magnitudes(l, x);
+  return Scale(l, x, Largest(l, magnitudes, axis), kHighestExponent, magnitudes);
+}
+
+Scaled ScaleFilters(Launcher& l, const PackedFilters* packed) {
+  if (packed && packed->scaled) return {*packed->scaled, *packed->roots};
+  if (packed && Takes(l, Shortcut::kConvertedFilters)) return {*packed->converted, *packed->roots};
+  const Tensor weight = l.In(1);
+  const Tensor filters = weight.As(FiltersOf(l.op, weight.shape));
+  const Tensor magnitudes = Magnitudes(l, filters);
+  const Tensor sums = l.Floats({filters.shape[0], 1, filters.shape[2], 1});
+  l.Call(ACLNN(ReduceSum), magnitudes, Shape{1, 3}, /*keepDims=*/true, ACL_FLOAT, sums);
+  const Scaled scaled = Scale(l, filters, sums, kHighestFilterSum, magnitudes);
+  return {scaled.values.As(weight.shape), scaled.roots};
+}
+
 }  // namespace
 
+void KeepScalingConstants(Chip& chip, const Kernels::Keep& keep) {
+  if (chip.scaling_constants) return;
+  std::vector<float> block(kLadderRoots + kAllBands);
+  for (Kept constant : {kZero, kLargest, kOne}) block[constant] = ValueOf(constant);
+  for (int64_t band = 0; band < kAllBands; ++band) {
+    block[kLadder + band] = std::ldexp(1.0f, -kBandExponents * band);
+    block[kLadderRoots + band] = std::ldexp(1.0f, -kBandExponents / 2 * band);
+  }
+  chip.scaling_constants = KeepFloats(keep, block, {kLadderRoots + kAllBands}).data.offset;
+}
+
+Tensor MultiplyPacked(Launcher& l, const Tensor& rows, const PackedMatrix& matrix,
+                      const Tensor& spare) {
+  if (matrix.low) return MultiplySplitRows(l, rows, matrix, spare);
+  if (!matrix.roots) return MultiplyNarrow(l, Narrowed(l, rows), matrix.high, spare);
+  const Scaled x = ScaleLines(l, rows, 1);
+  const Tensor sums = MultiplyNarrow(l, Narrowed(l, x.values), matrix.high, spare);
+  Unscale(l, sums, x.roots, *matrix.roots);
+  return sums;
+}
+
+int64_t BytesPerRow(const PackedMatrix& matrix) {
+  const Shape& shape = matrix.high.shape;
+  return (12 + 12 * matrix.row_bands) * shape[0] + (8 + 8 * matrix.row_bands) * shape[1];
+}
+
+Shape FiltersOf(const Op& op, const Shape& weight) {
+  const int64_t taps = ElementCount(weight, 2, weight.size());
+  const int64_t groups = op.As<Window>().groups;
+  if (op.kind == OpKind::kConv) return {weight[0], weight[1], 1, taps};
+  return {groups, weight[0] / groups, weight[1], taps};
+}
+
 void MultiplyScaled(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out) {
-  const auto scale = [&](const Tensor& x, int64_t axis) {
-    const Tensor magnitudes = Magnitudes(l, x);
-    return Scale(l, x, Largest(l, magnitudes, axis), kHighestExponent, magnitudes);
-  };
-  const Scaled a = scale(left, 2);
-  const Scaled b = scale(right, 1);
-  l.Call(ACLNN(Matmul), a.values, b.values, out, kAllowLower);
+  const Scaled a = ScaleLines(l, left, 2);
+  const Scaled b = ScaleLines(l, right, 1);
+  MultiplyRounded(l, a.values, b.values, out);
   Unscale(l, out, a.roots, b.roots);
 }
 
@@ -299,36 +425,23 @@ void MultiplySplit(Launcher& l, const Tensor& left, const Tensor& right, const T
   l.Call(ACLNN(SWhere), AreFinite(l, Magnitudes(l, outline)), out, outline, out);
 }
 
-void ConvolveScaled(Launcher& l, const Convolver& convolve) {
-  // The result is float16 too, so an input times the sum of a filter's magnitudes must fit it.
-  constexpr int kHighestInput = 6;
-  constexpr int kHighestFilterSum = 8;
+void ConvolveScaled(Launcher& l, const PackedFilters* packed, const Convolver& convolve) {
+  constexpr int kHighestInput = 14 - kHighestFilterSum;
   // A small input times a small weight must not vanish either.
   constexpr int kLowestInput = -8;
 
   const Tensor input = l.In(0);
-  const Tensor weight = l.In(1);
   const Tensor out = l.Out();
   const int64_t batch = out.shape[0];
   const int64_t channels = out.shape[1];
   const Shape planes{batch, channels, ElementCount(out.shape) / batch / channels};
 
-  // Axes 0 and 2 of this shape choose the output channel.
-  const int64_t taps = ElementCount(weight.shape, 2, weight.shape.size());
-  const int64_t groups = l.op.As<Window>().groups;
-  const Tensor filters = weight.As(
-      l.op.kind == OpKind::kConv ? Shape{channels, weight.shape[1], 1, taps}
-                                 : Shape{groups, weight.shape[0] / groups, weight.shape[1], taps});
-  const Tensor filter_magnitudes = Magnitudes(l, filters);
-  const Tensor filter_sums = l.Floats({filters.shape[0], 1, filters.shape[2], 1});
-  l.Call(ACLNN(ReduceSum), filter_magnitudes, Shape{1, 3}, /*keepDims=*/true, ACL_FLOAT,
-         filter_sums);
-  const Scaled w = Scale(l, filters, filter_sums, kHighestFilterSum, filter_magnitudes);
+  const Scaled w = ScaleFilters(l, packed);
 
   // An infinity or NaN must not set the scale, or it would spoil the whole image.
   const Tensor images = input.As({batch, ElementCount(input.shape) / batch});
   const Tensor magnitudes = Magnitudes(l, images);
-  l.Call(ACLNN(SWhere), AreFinite(l, magnitudes), magnitudes, l.Constant(0), magnitudes);
+  l.Call(ACLNN(SWhere), AreFinite(l, magnitudes), magnitudes, Constant(l, kZero), magnitudes);
   const Scaled x =
       ScaleInBands(l, images, magnitudes, /*axis=*/1, /*count=*/2, kLowestInput, kHighestInput);
 
@@ -337,8 +450,7 @@ void ConvolveScaled(Launcher& l, const Convolver& convolve) {
     shape[0] *= 2;
     return shape;
   };
-  convolve(x.values.As(doubled(input.shape)), w.values.As(weight.shape),
-           sums.As(doubled(out.shape)));
+  convolve(x.values.As(doubled(input.shape)), w.values, sums.As(doubled(out.shape)));
   Unscale(l, sums, x.roots.As({2, batch, 1, 1}), w.roots.As({channels, 1}));
   const Tensor result = out.As(planes);
   l.Call(ACLNN(Add), Layer(sums, 0), Layer(sums, 1), Real(1), result);

@@ -68,9 +68,39 @@ Tensor Repeated(const Tensor& bias, const Shape& shape) {
   return bias.Through(view);
 }
 
+// Without the axis of the single group, and with the `count` axes behind it moved to the end.
+Tensor Rotated(const Tensor& tensor, size_t count) {
+  View view = tensor.Layout();
+  for (Shape* list : {&view.shape, &view.strides}) {
+    list->erase(list->begin());
+    std::rotate(list->begin(), list->begin() + count, list->end());
+  }
+  return tensor.Through(view);
+}
+
+// The transpose of a convolution's product, as a packed matrix is always on the right.
+Contraction WithWeightLast(const Contraction& product, const PackedMatrix& packed) {
+  const size_t depth_axes = product.left.shape.size() - 2;
+  Contraction turned{Rotated(product.right, depth_axes), Rotated(product.left, 1),
+                     Rotated(product.out, 1)};
+  turned.row_axes = turned.out.view->shape.size() - 1;
+  if (product.addend) turned.addend = Rotated(*product.addend, 1);
+  turned.packed = &packed;
+  return turned;
+}
+
+// Then the windows are better read in the image's own order.
+bool IsByTerms(const Launcher& l, const Contraction& product) {
+  const double weight = ElementCount(product.left.shape);
+  const double windows = ElementCount(product.right.Layout().shape);
+  const double elements = weight + windows + ElementCount(l.Out().shape);
+  return !l.op.packed.Has(1) &&
+         IsQuickerByTerms(Feeding::kSplit, windows * l.Out().shape[1], elements);
+}
+
 }  // namespace
 
-void ConvByProducts(Launcher& l) {
+void ConvByProducts(Launcher& l, const PackedMatrix* packed) {
   const Window& window = l.op.As<Window>();
   const Tensor out = l.Out();
   const Tensor padded = PadImage(l, l.In(0), window.pads_begin, window.pads_end, 0);
@@ -81,7 +111,7 @@ void ConvByProducts(Launcher& l) {
   if (const std::optional<Tensor> bias = l.OptionalIn(2)) {
     product.addend = ImageView(Repeated(*bias, out.shape), window.groups).Positions();
   }
-  Contract(l, product);
+  Contract(l, packed && !IsByTerms(l, product) ? WithWeightLast(product, *packed) : product);
 }
 
 // Each input position adds its products with the kernel's taps to the output. Taps that cannot land

@@ -2,11 +2,12 @@
 // extent, and are as exact as the session's products.
 #pragma once
 
-#include "kernels/launcher.h"
+#include "kernels/packed_matrix.h"
 
 namespace epforge::cann {
 
-void ConvByProducts(Launcher& l);
+// `packed` is null, or the weight of a single group.
+void ConvByProducts(Launcher& l, const PackedMatrix* packed);
 void ConvTransposeByProducts(Launcher& l);
 
 }  // namespace epforge::cann
