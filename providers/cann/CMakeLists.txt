@@ -13,6 +13,7 @@ epforge_add_provider(cann SOURCES
   src/kernels/blocks.cc
   src/kernels/cache.cc
   src/kernels/call.cc
+  src/kernels/casting.cc
   src/kernels/causal_attention.cc
   src/kernels/causal_products.cc
   src/kernels/contraction.cc

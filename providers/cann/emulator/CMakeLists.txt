@@ -56,7 +56,7 @@ emulator_part(nn -O2
   activation.cc convolution.cc cube.cc indexing.cc matmul.cc normalization.cc pooling.cc
   quantized_weights.cc)
 emulator_part(transformer -O2 attention.cc rotary.cc)
-emulator_part(math -O1 binary.cc movement.cc ordering.cc reduction.cc unary.cc)
+emulator_part(math -O1 binary.cc conversion.cc movement.cc ordering.cc reduction.cc unary.cc)
 
 find_package(Threads REQUIRED)
 emulator_library(cann_emulator "${folder}" epforge_cann_emulator core core)

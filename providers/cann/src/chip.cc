@@ -14,11 +14,21 @@ ChipLimits OlderChip() {
   limits.has_integer_product = false;
   limits.has_bfloat16 = false;
   limits.has_fused_kernels = false;
+  limits.has_float32_max_pool = false;
+  limits.has_int64_kernels = false;
+  return limits;
+}
+
+ChipLimits Ascend310P() {
+  ChipLimits limits = OlderChip();
+  limits.has_exact_int32_choices = false;
+  limits.rounds_large_floats = false;
   return limits;
 }
 
 ChipLimits First910() {
-  ChipLimits limits = OlderChip();
+  ChipLimits limits = Ascend310P();
+  limits.sorts_float32 = false;
   limits.can_capture = false;
   return limits;
 }
@@ -28,12 +38,18 @@ ChipLimits Unknown310() {
   limits.has_line_convolution = false;
   limits.has_volume_convolution = false;
   limits.has_transposed_convolution = false;
+  limits.has_batch_norm = false;
+  limits.has_int64_range = false;
+  limits.has_integer_arg_min = false;
   return limits;
 }
 
 ChipLimits Ascend310B() {
   ChipLimits limits = Unknown310();
   limits.has_float32_convolution = true;
+  limits.has_exact_int32_choices = true;
+  limits.rounds_large_floats = true;
+  limits.sorts_float32 = true;
   return limits;
 }
 
@@ -53,7 +69,7 @@ ChipLimits LimitsOf(const std::string& soc) {
   }
   const auto starts_with = [&](const char* prefix) { return soc.rfind(prefix, 0) == 0; };
   if (starts_with("Ascend910B") || starts_with("Ascend910_93")) return {};
-  if (starts_with("Ascend310P")) return OlderChip();
+  if (starts_with("Ascend310P")) return Ascend310P();
   if (starts_with("Ascend310B")) return Ascend310B();
   return starts_with("Ascend310") ? Unknown310() : UnknownChip();
 }

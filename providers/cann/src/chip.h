@@ -41,6 +41,20 @@ struct ChipLimits {
   // The operators for transformers, with limits that Huawei documents.
   bool has_fused_kernels = true;
   bool can_capture = true;
+
+  bool has_batch_norm = true;
+  bool has_float32_max_pool = true;
+  // The AI Core has int64 in Abs, Neg, Amax, Amin and ArgMin, and in casts from and to floats.
+  // Otherwise those run on the device's slow CPU cores, if at all.
+  bool has_int64_kernels = true;
+  bool has_int64_range = true;
+  bool has_integer_arg_min = true;
+  // Otherwise int32 is chosen as a float, and compared by a difference that can overflow.
+  bool has_exact_int32_choices = true;
+  // Otherwise Floor, Ceil and Round go through int32.
+  bool rounds_large_floats = true;
+  // Otherwise Sort compares float32 as float16.
+  bool sorts_float32 = true;
 };
 
 // A chip that is not known is taken for a newer one, and gets an A2's limits without its fused

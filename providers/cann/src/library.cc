@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "graph/error.h"
@@ -14,7 +15,12 @@ namespace epforge::cann {
 namespace {
 
 constexpr const char* kDoctor = " `epforge doctor` checks the installation.";
-constexpr const char* kTransformerLibrary = "libopapi_transformer.so";
+
+// From 8.5 on. Each has what is lost without it. CANN itself searches the legacy one last.
+constexpr std::pair<const char*, const char*> kOptionalLibraries[] = {
+    {"libopapi_transformer.so", "Attention will run without CANN's fused operators"},
+    {"libopapi_legacy.so", "Nodes that need CANN's legacy operators will stay on the CPU"},
+};
 
 struct Libraries {
   std::vector<void*> handles;
@@ -97,12 +103,12 @@ Libraries OpenLibraries(const std::string& folder) {
   }
   Libraries libraries;
   for (const char* file : files) libraries.handles.push_back(Open(folder, file));
-  // Its operators only make decoders faster, so CANN is of use without it.
-  if (is_split && Has(folder, kTransformerLibrary)) {
+  for (const auto& [file, loss] : kOptionalLibraries) {
+    if (!is_split || !Has(folder, file)) continue;
     try {
-      libraries.handles.push_back(Open(folder, kTransformerLibrary));
+      libraries.handles.push_back(Open(folder, file));
     } catch (const Error& error) {
-      LogWarning(Text("Attention will run without CANN's fused operators: ", error.what()).c_str());
+      LogWarning(Text(loss, ": ", error.what()).c_str());
     }
   }
 

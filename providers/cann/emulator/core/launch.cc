@@ -94,18 +94,37 @@ void Spoil(const Tensor& tensor) {
   Write(values, tensor);
 }
 
+// A 310P and the first 910 write whole blocks of 32 bytes to an output that ends its storage.
+size_t Overrun(const Plan& plan, const Plan::Operand& operand) {
+  const Descriptor& output = operand.descriptor;
+  const uintptr_t end = output.view.address + output.view.size;
+  if (!operand.is_output || !plan.chip.IsIn(k310P | k910) || !output.tensor.IsDense() ||
+      end != output.storage.address + output.storage.size) {
+    return 0;
+  }
+  return std::min(-end % kOperandAlignment, BytesFrom(end));
+}
+
 Task MakeTask(const std::shared_ptr<Plan>& plan, uintptr_t workspace) {
   Task task{plan->name, {}, {workspace, plan->workspace_size}, nullptr};
+  std::vector<size_t> overruns;
   for (const Plan::Operand& operand : plan->operands) {
-    task.accesses.push_back({operand.name, operand.descriptor.view, plan->device});
+    const Range view = operand.descriptor.view;
+    overruns.push_back(Overrun(*plan, operand));
+    task.accesses.push_back(
+        {operand.name, {view.address, view.size + overruns.back()}, plan->device});
   }
   task.accesses.push_back({"the workspace", task.workspace, plan->device});
   const bool is_wrong = TheSettings().wrong_result == plan->name;
-  task.run = [plan, is_wrong](const std::vector<Bytes>& bytes) {
+  task.run = [plan, is_wrong, overruns](const std::vector<Bytes>& bytes) {
     if (FirstOutput(*plan).size() == 0) return;
     std::memset(bytes.back().get(), kPoison, plan->workspace_size);
     const Operands operands(bytes);
     plan->kernel(operands);
+    for (size_t i = 0; i < overruns.size(); ++i) {
+      std::fill_n(bytes[i].get() + plan->operands[i].descriptor.view.size, overruns[i],
+                  std::byte{kPoison});
+    }
     if (is_wrong) Spoil(operands(FirstOutput(*plan)));
   };
   return task;

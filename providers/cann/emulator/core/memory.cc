@@ -107,6 +107,11 @@ bool IsPinned(uintptr_t address) {
   return !IsDeviceAddress(address) && FindBlock(address) != nullptr;
 }
 
+size_t BytesFrom(uintptr_t address) {
+  const auto* found = FindBlock(address);
+  return found == nullptr ? 0 : found->first + found->second.size - address;
+}
+
 Bytes Resolve(Range range, int owner, const char* what, int code) {
   const auto* found = FindBlock(range.address);
   if (found == nullptr) {

@@ -32,6 +32,8 @@ void LoseMemory(int device);
 
 bool IsDeviceAddress(uintptr_t address);
 bool IsPinned(uintptr_t address);
+// How many bytes its allocation has from `address` on, which is 0 outside any.
+size_t BytesFrom(uintptr_t address);
 
 // The bytes behind a range. It is a violation with `code` unless they lie in one live allocation
 // of `owner`.

@@ -302,5 +302,6 @@ template void Write(const std::vector<double>&, const Tensor&);
 template void Write(const std::vector<int64_t>&, const Tensor&);
 template void RoundTo(aclDataType, std::vector<float>&);
 template void RoundTo(aclDataType, std::vector<double>&);
+template void RoundTo(aclDataType, std::vector<int64_t>&);
 
 }  // namespace cann_emulator

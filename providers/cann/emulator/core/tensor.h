@@ -57,7 +57,7 @@ struct Tensor {
 
 Tensor DenseTensor(void* data, aclDataType type, const Shape& shape);
 
-// Converts as aclnnCast does. The shapes are equal.
+// Converts as C++ does, but NaN becomes the integer 0. The shapes are equal.
 void Copy(const Tensor& from, const Tensor& to);
 
 // The elements in row-major order. T is float, double or int64_t.

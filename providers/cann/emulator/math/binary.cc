@@ -25,6 +25,9 @@ struct Binary {
   double (*real)(double, double);
   int64_t (*integer)(int64_t, int64_t);
   bool is_predicate = false;
+  // Where the kernel for float and float16, or for int32, differs from the others.
+  double (*in_float)(double, double) = nullptr;
+  int64_t (*in_int32)(int64_t, int64_t) = nullptr;
 };
 
 // The two functions of a Binary, from one expression in `a` and `b`.
@@ -59,16 +62,37 @@ constexpr Binary kSub{kNumbers, [](double a, double b) { return a - b; },
                       [](int64_t a, int64_t b) { return WrappingAdd(a, WrappingMultiply(b, -1)); }};
 constexpr Binary kMul{kAllTypes, [](double a, double b) { return a * b; }, WrappingMultiply};
 constexpr Binary kPow{kNumbers, [](double a, double b) { return std::pow(a, b); }, IntegerPower};
-constexpr Binary kFmod{kReals, [](double a, double b) { return std::fmod(a, b); }, nullptr};
-constexpr Binary kMaximum{kAllTypes, Larger<double>, Larger<int64_t>};
+constexpr Types kExtremeTypes = kAllTypes & ~(Only(ACL_UINT8) | Only(ACL_INT16));
+constexpr Binary kMaximum{kExtremeTypes, Larger<double>, Larger<int64_t>};
+constexpr Binary kMinimum{kExtremeTypes, Smaller<double>, Smaller<int64_t>};
 constexpr Binary kEqual{kAllTypes, BOTH_KINDS(a == b), true};
-constexpr Binary kGreater{kAllTypes, BOTH_KINDS(a > b), true};
-constexpr Binary kGreaterOrEqual{kNumbers & ~Only(ACL_INT16), BOTH_KINDS(a >= b), true};
 constexpr Binary kAnd{kAllTypes, BOTH_KINDS(a != 0 && b != 0), true};
 constexpr Binary kOr{kAllTypes, BOTH_KINDS(a != 0 || b != 0), true};
 
-Binary MinimumOn(Chip chip) {
-  return {chip.IsIn(k310P) ? kNumbers : kAllTypes, Smaller<double>, Smaller<int64_t>};
+// The kernel for floats takes a rounded product from the dividend.
+double RemainderInFloat(double a, double b) {
+  const volatile float product = std::trunc(static_cast<float>(a / b)) * static_cast<float>(b);
+  return static_cast<float>(a) - product;
+}
+
+constexpr Binary kFmod{kReals, [](double a, double b) { return std::fmod(a, b); }, nullptr, false,
+                       RemainderInFloat};
+
+// A 310P and the first 910 compare int32 by the sign of a difference, which can wrap around.
+Binary GreaterOn(Chip chip) {
+  Binary greater{kAllTypes, BOTH_KINDS(a > b), true};
+  if (chip.IsIn(k310P | k910)) {
+    greater.in_int32 = [](int64_t a, int64_t b) -> int64_t { return int32_t(b - a + 1) <= 0; };
+  }
+  return greater;
+}
+
+Binary GreaterOrEqualOn(Chip chip) {
+  Binary at_least{kNumbers & ~Only(ACL_INT16), BOTH_KINDS(a >= b), true};
+  if (chip.IsIn(k310P | k910)) {
+    at_least.in_int32 = [](int64_t a, int64_t b) -> int64_t { return int32_t(b - a) <= 0; };
+  }
+  return at_least;
 }
 
 aclDataType Promote(aclDataType a, aclDataType b) {
@@ -154,13 +178,15 @@ void PlanBinary(Plan& plan, const aclTensor* self, const aclTensor* other, aclTe
   const Scalar scale = alpha != nullptr ? plan.ScalarFor(*alpha, "alpha", both.type) : Scalar{};
   const Tensor y = binary.is_predicate ? plan.Output(out, "out", Only(ACL_BOOL), both.shape)
                                        : PlanResult(plan, out, both.type, both.shape);
+  const auto real = binary.in_float && both.type != ACL_DOUBLE ? binary.in_float : binary.real;
+  const auto integer = binary.in_int32 && both.type == ACL_INT32 ? binary.in_int32 : binary.integer;
   plan.kernel = [=](const Operands& at) {
     if (IsReal(both.type)) {
-      std::vector<double> result = CombineReals(at, both, binary.real, scale.real);
+      std::vector<double> result = CombineReals(at, both, real, scale.real);
       if (y.type != both.type) RoundTo(both.type, result);
       Write(result, at(y));
     } else {
-      Write(CombineIntegers(at, both, binary.integer, scale.integer), at(y));
+      Write(CombineIntegers(at, both, integer, scale.integer), at(y));
     }
   };
 }
@@ -173,9 +199,9 @@ void PlanDivision(Plan& plan, const aclTensor* self, const aclTensor* other, int
   Broadcast both = PlanOperands(plan, self, other, kNumbers);
   const aclDataType result_type = mode == kNone && !IsReal(both.type) ? ACL_FLOAT : both.type;
   const Tensor y = PlanResult(plan, out, result_type, both.shape);
-  const bool keeps_integers =
-      mode == kFloor || (mode == kTruncate && plan.chip.IsIn(kA2AndA3) &&
-                         both.a.type == ACL_INT32 && both.b.type == ACL_INT32);
+  const bool keeps_integers = (mode == kFloor && both.type != ACL_INT32) ||
+                              (mode == kTruncate && plan.chip.IsIn(kA2AndA3) &&
+                               both.a.type == ACL_INT32 && both.b.type == ACL_INT32);
   if (!IsReal(both.type) && !keeps_integers) both.type = ACL_FLOAT;
   plan.kernel = [=](const Operands& at) {
     if (!IsReal(both.type)) {
@@ -235,9 +261,9 @@ void PlanWhere(Plan& plan, const aclTensor* condition, const aclTensor* self,
   Require(!has_bfloat16 || both.a.type == both.b.type, "bfloat16 is not promoted");
   const Tensor y = plan.Output(out, "out", Only(has_bfloat16 ? ACL_BF16 : both.type),
                                BroadcastShapes(flags.shape, both.shape));
-  plan.kernel = [=](const Operands& at) {
-    (IsReal(y.type) ? Select<double> : Select<int64_t>)(at(flags), at(both.a), at(both.b), at(y));
-  };
+  auto* select = IsReal(y.type) ? Select<double> : Select<int64_t>;
+  if (y.type == ACL_INT32 && plan.chip.IsIn(k310P | k910)) select = Select<float>;
+  plan.kernel = [=](const Operands& at) { select(at(flags), at(both.a), at(both.b), at(y)); };
 }
 
 }  // namespace
@@ -250,10 +276,10 @@ DEFINE_BINARY(Mul, kMul)
 DEFINE_BINARY(PowTensorTensor, kPow)
 DEFINE_BINARY(FmodTensor, kFmod)
 DEFINE_BINARY(Maximum, kMaximum)
-DEFINE_BINARY(Minimum, MinimumOn(plan.chip))
+DEFINE_BINARY(Minimum, kMinimum)
 DEFINE_BINARY(EqTensor, kEqual)
-DEFINE_BINARY(GtTensor, kGreater)
-DEFINE_BINARY(GeTensor, kGreaterOrEqual)
+DEFINE_BINARY(GtTensor, GreaterOn(plan.chip))
+DEFINE_BINARY(GeTensor, GreaterOrEqualOn(plan.chip))
 DEFINE_BINARY(LogicalAnd, kAnd)
 DEFINE_BINARY(LogicalOr, kOr)
 

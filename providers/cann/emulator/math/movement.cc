@@ -9,6 +9,7 @@
 #include "aclnnop/aclnn_fill_scalar.h"
 #include "aclnnop/aclnn_permute.h"
 #include "core/plan.h"
+#include "math/conversion.h"
 
 namespace cann_emulator {
 namespace {
@@ -20,7 +21,7 @@ void Fill(Scalar value, const Tensor& tensor) {
 }
 
 void PlanCopying(Plan& plan, const Tensor& from, const Tensor& to) {
-  plan.kernel = [=](const Operands& at) { Copy(at(from), at(to)); };
+  plan.kernel = [=, chip = plan.chip](const Operands& at) { Convert(chip, at(from), at(to)); };
 }
 
 void PlanCast(Plan& plan, const aclTensor* self, aclDataType type, aclTensor* out) {

@@ -18,9 +18,10 @@ Tensor AsLines(const Tensor& tensor, int64_t axis) {
 }
 
 template <typename T>
-void SortLines(const Tensor& x, bool stable, bool descending, const Tensor& values,
-               const Tensor& indices) {
-  const std::vector<T> given = Read<T>(x);
+void SortLines(const Tensor& x, bool stable, bool descending, aclDataType compared_as,
+               const Tensor& values, const Tensor& indices) {
+  std::vector<T> given = Read<T>(x);
+  if (compared_as != x.type) RoundTo(compared_as, given);
   const int64_t length = x.shape.back();
   std::vector<int64_t> order(given.size());
   std::vector<T> sorted(given.size());
@@ -46,10 +47,12 @@ void PlanSort(Plan& plan, const aclTensor* self, bool stable, int64_t dim, bool 
   const int64_t axis = CheckAxis(dim, x.rank());
   const Tensor values = plan.OutputLike(values_out, x, x.shape);
   const Tensor indices = plan.Output(indices_out, "indicesOut", Only(ACL_INT64), x.shape);
+  const aclDataType compared_as =
+      x.type == ACL_FLOAT && plan.chip.IsIn(k910) ? ACL_FLOAT16 : x.type;
   plan.kernel = [=](const Operands& at) {
-    (IsReal(x.type) ? SortLines<double> : SortLines<int64_t>)(AsLines(at(x), axis), stable,
-                                                              descending, AsLines(at(values), axis),
-                                                              AsLines(at(indices), axis));
+    (IsReal(x.type) ? SortLines<double>
+                    : SortLines<int64_t>)(AsLines(at(x), axis), stable, descending, compared_as,
+                                          AsLines(at(values), axis), AsLines(at(indices), axis));
   };
 }
 

@@ -117,7 +117,10 @@ void PlanArgMin(Plan& plan, const aclTensor* self, int64_t dim, bool keep_dims, 
   const Tensor x = plan.Input(self, "self", kNumbers, {1, 8});
   Require(plan.chip.IsIn(~k310P) || IsReal(x.type) || x.rank() <= 7,
           "on this chip integers cannot have rank 8");
-  PlanReduction(plan, Fold::kArgMin, x, {dim}, keep_dims, out, Only(ACL_INT64));
+  const Tensor y = PlanReduction(plan, Fold::kArgMin, x, {dim}, keep_dims, out, kIndices);
+  if (plan.chip.IsIn(k310B) && (y.type == ACL_INT64 || !IsReal(x.type))) {
+    Decline(kKernelNotFound, "this chip has a kernel only from floats to int32");
+  }
 }
 
 }  // namespace

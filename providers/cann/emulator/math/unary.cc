@@ -72,7 +72,22 @@ void PlanClamp(Plan& plan, const aclTensor* self, const aclScalar* min, const ac
   };
 }
 
+// The largest magnitude that rounding gives. A 310P and the first 910 round to an int32 and back.
+double RoundingLimit(const Plan& plan, const aclTensor* self) {
+  const Handles<Descriptor>& tensors = TheObjects().tensors;
+  const bool is_double = tensors.Has(self) && tensors.Get(self)->tensor.type == ACL_DOUBLE;
+  return plan.chip.IsIn(k310P | k910) && !is_double ? 0x1p31 : HUGE_VAL;
+}
+
 }  // namespace
+
+#define DEFINE_ROUNDING(Name, types, rounded)                                             \
+  DEFINE_OPERATOR(                                                                        \
+      Name,                                                                               \
+      PlanUnary(plan, self, out,                                                          \
+                Unary{types, REAL_MAP(Smaller(Larger(rounded, -p[0]), p[0])), Unchanged}, \
+                {RoundingLimit(plan, self)}),                                             \
+      (self, out), const aclTensor* self, aclTensor* out)
 
 DEFINE_UNARY(Abs, kAllTypes, REAL_MAP(std::fabs(x)), Magnitude)
 DEFINE_UNARY(Neg, plan.AndBfloat16(kReals | kIndices | Only(ACL_INT8)), REAL_MAP(-x), Negated)
@@ -80,10 +95,10 @@ DEFINE_UNARY(Exp, kReals, REAL_MAP(std::exp(x)))
 DEFINE_UNARY(Log, kReals, REAL_MAP(std::log(x)), nullptr, Ranks{1, 8})
 DEFINE_UNARY(Sin, kReals, REAL_MAP(std::sin(x)), nullptr, {}, /*accepts_empty=*/false)
 DEFINE_UNARY(Cos, kReals, REAL_MAP(std::cos(x)))
-DEFINE_UNARY(Floor, kReals, REAL_MAP(std::floor(x)))
-DEFINE_UNARY(Ceil, kReals, REAL_MAP(std::ceil(x)))
+DEFINE_ROUNDING(Floor, kReals, std::floor(x))
+DEFINE_ROUNDING(Ceil, kReals, std::ceil(x))
 // Adding zero turns -0 into 0.
-DEFINE_UNARY(Round, kReals | kIndices, REAL_MAP(std::nearbyint(x) + 0.0), Unchanged)
+DEFINE_ROUNDING(Round, kReals | kIndices, std::nearbyint(x) + 0.0)
 DEFINE_UNARY(Reciprocal, kReals, REAL_MAP(1 / x))
 DEFINE_UNARY(Sqrt, kReals, REAL_MAP(std::sqrt(x)))
 DEFINE_UNARY(Erf, kReals, REAL_MAP(std::erf(x)))
@@ -97,8 +112,8 @@ DEFINE_UNARY(Cosh, kReals, REAL_MAP(std::cosh(x)))
 DEFINE_UNARY(Asinh, kReals, REAL_MAP(std::asinh(x)))
 DEFINE_UNARY(Acosh, kReals, REAL_MAP(std::acosh(x)))
 DEFINE_UNARY(Atanh, kReals, REAL_MAP(std::atanh(x)))
-DEFINE_UNARY(Sign, kReals | kIndices | Only(ACL_BOOL),
-             REAL_MAP(std::isnan(x) ? x : (x > 0) - (x < 0)), SignOf, Ranks{1, 8})
+DEFINE_UNARY(Sign, kReals | kIndices | Only(ACL_BOOL), REAL_MAP((x > 0) - (x < 0)), SignOf,
+             Ranks{1, 8})
 
 DEFINE_OPERATOR(LogicalNot, PlanLogicalNot(plan, self, out), (self, out), const aclTensor* self,
                 aclTensor* out)

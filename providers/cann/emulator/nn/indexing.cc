@@ -79,7 +79,7 @@ Updates PlanUpdates(Plan& plan, const Tensor& target, int64_t dim, const aclTens
 
 void PlanIndexCopy(Plan& plan, aclTensor* self, int64_t dim, const aclTensor* index,
                    const aclTensor* source) {
-  const Tensor y = plan.InOut(self, "selfRef", kAllTypes, {1, 8});
+  const Tensor y = plan.InOut(self, "selfRef", kNumbers, {1, 8});
   const Updates updates = PlanUpdates(plan, y, dim, index, source);
   plan.kernel = [=, axis = updates.axis](const Operands& at) {
     const std::vector<int64_t> indices = ReadIndices(at(updates.index), y.shape[axis]);
@@ -112,13 +112,19 @@ void AddAt(const Tensor& x, const Updates& updates, T factor, const Tensor& y) {
 void PlanIndexAdd(Plan& plan, const aclTensor* self, int64_t dim, const aclTensor* index,
                   const aclTensor* source, const aclScalar* alpha, aclTensor* out) {
   const Tensor x = plan.Input(self, "self", kNumbers, {1, 8});
+  plan.is_elementwise = true;
   const Updates planned = PlanUpdates(plan, x, dim, index, source);
   const Scalar factor = plan.ScalarFor(alpha, "alpha", x.type);
   const Tensor y = plan.OutputLike(out, x, x.shape);
   plan.kernel = [=](const Operands& at) {
     const Updates updates{planned.axis, at(planned.index), at(planned.source)};
-    if (IsReal(x.type)) return AddAt(at(x), updates, factor.real, at(y));
-    AddAt(at(x), updates, factor.integer, at(y));
+    if (IsReal(x.type)) {
+      AddAt(at(x), updates, factor.real, at(y));
+    } else {
+      AddAt(at(x), updates, factor.integer, at(y));
+    }
+    // CANN adds within `self`, and then copies that to `out`.
+    if (x.IsDense()) Copy(at(y), at(x));
   };
 }
 

@@ -132,6 +132,7 @@ extern "C" aclnnStatus aclnnBatchNormGetWorkspaceSize(
   const Arguments arguments{input,    weight,  bias,   running_mean, running_var, training,
                             momentum, epsilon, output, save_mean,    save_invstd};
   return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    Require(!plan.chip.IsIn(k310B), "this chip is not supported");
     Require(!training, "training is not emulated");
     const Tensor x = plan.Input(input, "input", kFloats, {2, 8});
     if (x.rank() >= 3 && x.rank() <= 5) RequireNotNd(x);

@@ -95,6 +95,23 @@ std::vector<float> PoolMaxima(const Pooling& pooling, const std::vector<float>& 
       [](float maximum, int64_t, int64_t) { return maximum; });
 }
 
+// The matrix unit pools, with an identity matrix over each 32 bytes of channels. Its zeros turn an
+// infinity or a NaN into NaN in the other channels. At least 8 channels share a matrix.
+void MixChannels(const Shape& shape, std::vector<float>& values) {
+  constexpr int64_t kGroup = 8;
+  const int64_t channels = shape.end()[-3];
+  const int64_t area = Product(shape, shape.size() - 2);
+  const std::vector<float> given = values;
+  for (int64_t i = 0; i < Product(shape); ++i) {
+    if (std::isfinite(given[i])) continue;
+    const int64_t own = i / area % channels;
+    const int64_t first = own / kGroup * kGroup;
+    for (int64_t other = first; other < std::min(first + kGroup, channels); ++other) {
+      if (other != own) values[i + (other - own) * area] = NAN;
+    }
+  }
+}
+
 }  // namespace
 
 extern "C" aclnnStatus aclnnMaxPoolGetWorkspaceSize(
@@ -103,8 +120,8 @@ extern "C" aclnnStatus aclnnMaxPoolGetWorkspaceSize(
     aclTensor* out, uint64_t* size, aclOpExecutor** executor) {
   const Arguments arguments{self, kernel_shape, strides, auto_pad, pads, dilations, ceil_mode, out};
   return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
-    if (plan.chip.IsIn(k310P)) Decline(kKernelNotFound, "this chip has no kernel for it");
-    const Tensor x = plan.Input(self, "self", kFloats, {3, 4});
+    const Types types = plan.chip.IsIn(kA2AndA3) ? kFloats : Only(ACL_FLOAT16);
+    const Tensor x = plan.Input(self, "self", types, {3, 4});
     Require(auto_pad == 0, "autoPad must be 0");
     const Shape steps = plan.Integers(dilations, "dilations");
     Require(steps.size() <= 4 && steps.size() != 3 && steps == Shape(steps.size(), 1),
@@ -143,9 +160,11 @@ extern "C" aclnnStatus aclnnAvgPool2dGetWorkspaceSize(
     const Pooling pooling =
         SizePooling(x, kernel, ReadPair(plan, strides, "strides", &kernel), pads, pads, ceil_mode);
     const Tensor y = plan.OutputLike(out, x, pooling.shape);
+    const bool is_global = pads == Pair{0, 0} && kernel == Pair{x.shape.end()[-2], x.shape.back()};
     plan.kernel = [=](const Operands& at) {
       std::vector<float> input = Read<float>(at(x));
       RoundOperand(precision, input);
+      if (!is_global) MixChannels(x.shape, input);
       const auto average = [&](float sum, int64_t count, int64_t padded_count) {
         const int64_t divisor = count_include_pad ? padded_count : count;
         return sum / static_cast<float>(divisor_override != 0 ? divisor_override : divisor);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/settings.h"
 #include "core/stream.h"
 
 namespace cann_emulator {
@@ -26,6 +27,8 @@ struct End {
 End CheckEnd(const char* what, const void* pointer, size_t count, bool is_on_device) {
   const auto address = reinterpret_cast<uintptr_t>(pointer);
   if (pointer == nullptr) Violate(ACL_ERROR_INVALID_PARAM, "%s is null", what);
+  // Where the chip is its own host, CANN takes every kind of copy for one within the device.
+  if (TheSettings().chip.is_own_host) is_on_device = IsDeviceAddress(address);
   if (!is_on_device && IsDeviceAddress(address)) {
     Violate(ACL_ERROR_INVALID_PARAM, "%s is device memory, but the kind says host", what);
   }
@@ -68,6 +71,14 @@ Transfer CheckTransfer(void* to, size_t capacity, const void* from, size_t count
 }  // namespace
 
 extern "C" {
+
+aclError aclrtGetRunMode(aclrtRunMode* mode) {
+  return Call(__func__, ACL_ERROR_INTERNAL_ERROR, [&] {
+    RequireInitialized();
+    RequireParameter(mode != nullptr, "runMode is null");
+    *mode = TheSettings().chip.is_own_host ? ACL_DEVICE : ACL_HOST;
+  });
+}
 
 aclError aclrtMalloc(void** pointer, size_t size, aclrtMemMallocPolicy) {
   return Call(__func__, ACL_ERROR_RT_MEMORY_ALLOCATION, [&] {

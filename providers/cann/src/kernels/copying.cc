@@ -21,7 +21,8 @@ void Copy(Launcher& l, const Tensor& from, const Tensor& to) {
   std::vector<View> views{from.Layout(), to.Layout()};
   Coalesce(views);
   const Tensor source = from.Through(views[0]);
-  const Tensor target = AsRun(to, views[1]).value_or(to.Through(views[1]));
+  Tensor target = to.Through(views[1]);
+  if (target.MayEndItsStorage()) target = AsRun(target, views[1]).value_or(target);
   const Shape& shape = views[0].shape;
   if (shape.size() <= kMaxRank) return l.Call(ACLNN(InplaceCopy), target, source);
   // With too many axes for CANN, it takes a copy for each index of the shortest.
@@ -86,7 +87,9 @@ void ForEachBox(const Shape& shape, const Shape& extents,
 
 void PadInto(Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to) {
   const Scalar value{from.type, padding.value};
-  if (to.shape.size() > kMaxRank ||
+  // CANN fills and copies these types on the AI Core, but pads them on the device's slow CPU cores.
+  const bool is_quick = from.type != DataType::kInt64 && from.type != DataType::kInt8;
+  if (!is_quick || to.shape.size() > kMaxRank ||
       *std::max_element(to.shape.begin(), to.shape.end()) > INT32_MAX) {
     l.Call(ACLNN(InplaceFillScalar), to.Flat(), value);
     return Copy(l, from, Crop(to, padding.begin, from.shape));

@@ -6,13 +6,18 @@ namespace epforge::cann {
 namespace {
 
 void LaunchScatter(Launcher& l) {
+  // Both of CANN's kernels write into their first operand, so that must not be the input.
+  Copy(l, l.In(0), l.Out());
   if (l.op.As<Merging>().merge == Merge::kAdd) {
     const Scalar one{l.Out().type, 1};
-    return l.Call(ACLNN(IndexAdd), l.In(0), int64_t{0}, l.In(1), l.In(2), one, l.Out());
+    return l.Call(ACLNN(IndexAdd), l.Out(), int64_t{0}, l.In(1), l.In(2), one, l.Out());
   }
-  // CANN's kernel writes into its first operand, so that must not be the input.
-  Copy(l, l.In(0), l.Out());
-  l.Call(ACLNN(InplaceIndexCopy), l.Out(), int64_t{0}, l.In(1), l.In(2));
+  // CANN 8.1 has no kernel for bool.
+  const auto bytes = [](Tensor tensor) {
+    if (tensor.type == DataType::kBool) tensor.type = DataType::kInt8;
+    return tensor;
+  };
+  l.Call(ACLNN(InplaceIndexCopy), bytes(l.Out()), int64_t{0}, l.In(1), bytes(l.In(2)));
 }
 
 void CheckScatter(const Graph&, const Op& op, const Chip&) {
@@ -33,6 +38,12 @@ void LaunchArgSort(Launcher& l) {
   if (!is_whole) Copy(l, Crop(order, {0, 0}, out.shape), out);
 }
 
+void CheckArgSort(const Graph& graph, const Op& op, const Chip& chip) {
+  if (graph.TypeOf(op.inputs[0]) == DataType::kFloat && !chip.limits().sorts_float32) {
+    Refuse(Cause::kChip, chip.name(), " sorts float32 only as float16");
+  }
+}
+
 // The first version of the operator may send float32 through the matrix unit.
 void LaunchCumSum(Launcher& l) {
   const Scanning& form = l.op.As<Scanning>();
@@ -42,7 +53,7 @@ void LaunchCumSum(Launcher& l) {
 }
 
 const KernelRegistration kRegistration{
-    {OpKind::kArgSort, {kFloats, kIntegers}, {"Sort"}, LaunchArgSort},
+    {OpKind::kArgSort, {kFloats, kIntegers}, {"Sort"}, LaunchArgSort, CheckArgSort},
     {OpKind::kCumSum, {kReals, kIndices}, {"CumsumV2"}, LaunchCumSum},
     {OpKind::kScatter, kAllTypes, {"InplaceIndexCopy", "IndexAdd"}, LaunchScatter, CheckScatter},
 };

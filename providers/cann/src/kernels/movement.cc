@@ -27,12 +27,6 @@ void LaunchFlip(Launcher& l) {
   }
 }
 
-void CheckFlip(const Graph&, const Op&, const Chip& chip) {
-  if (chip.is_float16_chip()) {
-    Refuse(Cause::kChip, "its steps may be negative, which ", chip.name(), " lacks");
-  }
-}
-
 void LaunchPad(Launcher& l) { PadInto(l, l.In(0), l.op.As<Padding>(), l.Out()); }
 
 void LaunchConcat(Launcher& l) {
@@ -43,13 +37,35 @@ void LaunchConcat(Launcher& l) {
   l.Call(ACLNN(Cat), parts, int64_t{1}, as_rows(l.Out()));
 }
 
-// CANN takes no negative index, and one out of range is a fault of the device.
-Tensor SafeIndices(Launcher& l, const Tensor& indices, int64_t extent) {
-  const Place bounds{Place::kIndexBounds};
-  l.Call(ACLNN(Amin), indices, Shape{0}, true, Tensor{bounds, indices.type, {1}});
-  l.Call(ACLNN(Amax), indices, Shape{0}, true,
-         Tensor{bounds + kIndexBoundStride, indices.type, {1}});
+void FindBounds(Launcher& l, const Tensor& indices, Place least, Place greatest) {
+  l.Call(ACLNN(Amin), indices, Shape{0}, true, Tensor{least, indices.type, {1}});
+  l.Call(ACLNN(Amax), indices, Shape{0}, true, Tensor{greatest, indices.type, {1}});
+}
 
+// Reports the least and the greatest index. Returns the indices, perhaps in a narrower type.
+Tensor ReportBounds(Launcher& l, const Tensor& indices, int64_t extent) {
+  const Place bounds{Place::kIndexBounds};
+  if (indices.type == DataType::kInt32 || l.chip.limits().has_int64_kernels ||
+      extent >= INT32_MAX) {
+    FindBounds(l, indices, bounds, bounds + kIndexBoundStride);
+    return indices;
+  }
+  // An index past int32's range is then reported as the end of that range.
+  const Tensor limited = l.Temporary(indices.type, indices.shape);
+  l.Call(ACLNN(Clamp), indices, Scalar{indices.type, INT32_MIN}, Scalar{indices.type, INT32_MAX},
+         limited);
+  const Tensor narrow = Packed(l, limited, DataType::kInt32);
+  // One cast widens both bounds, and what lies between them.
+  const int64_t distance = kIndexBoundStride / sizeof(int64_t);
+  const Tensor found = l.Temporary(DataType::kInt32, {distance + 1});
+  FindBounds(l, narrow, found.data, found.data + distance * sizeof(int32_t));
+  Copy(l, found, {bounds, indices.type, found.shape});
+  return narrow;
+}
+
+// CANN takes no negative index, and one out of range is a fault of the device.
+Tensor SafeIndices(Launcher& l, const Tensor& given, int64_t extent) {
+  const Tensor indices = ReportBounds(l, given, extent);
   const auto number = [&](Number value) { return Scalar{indices.type, value}; };
   const Tensor clamped = l.Temporary(indices.type, indices.shape);
   const Tensor signs = l.Temporary(indices.type, indices.shape);
@@ -71,7 +87,7 @@ void LaunchGather(Launcher& l) {
 const KernelRegistration kRegistration{
     {OpKind::kConcat, kImportedTypes, {"Cat"}, LaunchConcat},
     {OpKind::kExpand, kImportedTypes, {"InplaceCopy"}, LaunchView},
-    {OpKind::kFlip, kAllTypes, {"Flip"}, LaunchFlip, CheckFlip},
+    {OpKind::kFlip, kAllTypes, {"Flip"}, LaunchFlip},
     {OpKind::kGather, kImportedTypes, {"GatherV2", "Amin", "Amax", "Clamp", "Sub"}, LaunchGather},
     {OpKind::kPad, kNumbers, {"ConstantPadNd"}, LaunchPad},
     {OpKind::kSlice, kImportedTypes, {"InplaceCopy"}, LaunchView},

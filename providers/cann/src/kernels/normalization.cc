@@ -8,11 +8,32 @@ namespace {
 // Inference ignores it.
 constexpr double kMomentum = 0.1;
 
+// `x` and `out` are [batch, channels, 1, area]. It computes in float32, as CANN's operator does.
+void NormalizeInParts(Launcher& l, const Tensor& x, const Tensor& out) {
+  const Shape column{x.shape[1], 1, 1};
+  const auto parameter = [&](size_t index) {
+    return Packed(l, l.In(index), DataType::kFloat).As(column);
+  };
+  const Tensor factors = l.Floats(column);
+  const Tensor epsilon = l.Constant(l.op.As<Normalization>().epsilon);
+  l.Call(ACLNN(Add), parameter(4), epsilon, Real(1), factors);
+  l.Call(ACLNN(Sqrt), factors, factors);
+  l.Call(ACLNN(Div), parameter(1), factors, factors);
+  const Tensor work = out.type == DataType::kFloat ? out : l.Floats(out.shape);
+  l.Call(ACLNN(Sub), Packed(l, x, DataType::kFloat), parameter(3), Real(1), work);
+  l.Call(ACLNN(Mul), work, factors, work);
+  l.Call(ACLNN(Add), work, parameter(2), Real(1), work);
+  if (work.type != out.type) Copy(l, work, out);
+}
+
 void LaunchBatchNorm(Launcher& l) {
   const Tensor input = l.In(0);
   const Shape channels = l.In(1).shape;
   const int64_t batch = input.shape[0];
   const Shape shape{batch, channels[0], 1, ElementCount(input.shape) / batch / channels[0]};
+  if (!l.chip.limits().has_batch_norm) {
+    return NormalizeInParts(l, input.As(shape), l.Out().As(shape));
+  }
   const double epsilon = l.op.As<Normalization>().epsilon;
   l.Call(ACLNN(BatchNorm), input.As(shape), l.In(1), l.In(2), l.In(3), l.In(4), /*training=*/false,
          kMomentum, epsilon, l.Out().As(shape), l.Temporary(input.type, channels),
@@ -64,7 +85,10 @@ void LaunchSoftmax(Launcher& l) { AlongAxis(l, ACLNN(Softmax)); }
 void LaunchLogSoftmax(Launcher& l) { AlongAxis(l, ACLNN(LogSoftmax)); }
 
 const KernelRegistration kRegistration{
-    {OpKind::kBatchNorm, kFloats, {"BatchNorm"}, LaunchBatchNorm},
+    {OpKind::kBatchNorm,
+     kFloats,
+     {"BatchNorm", "Add", "Div", "Mul", "Sqrt", "Sub"},
+     LaunchBatchNorm},
     {OpKind::kLayerNorm, kFloats, {"LayerNorm"}, LaunchLayerNorm},
     {OpKind::kLogSoftmax, kReals, {"LogSoftmax"}, LaunchLogSoftmax},
     {OpKind::kRmsNorm, kDecoderTypes, {"RmsNorm", "AddRmsNorm"}, LaunchRmsNorm, CheckRmsNorm},

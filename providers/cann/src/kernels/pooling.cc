@@ -1,4 +1,4 @@
-// Pools. CANN's own cover the usual windows; any other is a reduction of a strided view.
+// Pools. CANN's MaxPool covers the usual windows; any other pool is a reduction of a strided view.
 
 #include <algorithm>
 
@@ -9,7 +9,8 @@ namespace {
 
 constexpr int64_t kNoAutoPad = 0;
 constexpr int64_t kRoundDown = 0;
-constexpr int64_t kNoDivisorOverride = 0;
+// As of overlapping windows of 3 by 3.
+constexpr double kMaxGrowth = 9;
 
 // The trailing pads that the last windows reach into. In ceil mode they exceed the given ones.
 Shape ReachedPads(const Launcher& l) {
@@ -40,8 +41,43 @@ Shape PlanarPads(Shape pads) {
   return pads;
 }
 
-// Reduces each window of `padded`, an axis at a time. The last step writes to `out`.
+void Reduce(Launcher& l, const Tensor& windows, const Shape& axes, const Tensor& out) {
+  Shape kept = windows.Layout().shape;
+  for (int64_t axis : axes) kept[axis] = 1;
+  if (l.op.kind == OpKind::kMaxPool) {
+    l.Call(ACLNN(Amax), windows, axes, true, out.As(kept));
+  } else {
+    l.Call(ACLNN(Mean), windows, axes, true, AclType(out.type), out.As(kept));
+  }
+}
+
+// Whether the windows are few enough to be laid out side by side, over all their axes at once.
+bool FitsOneStep(const Launcher& l) {
+  const Window& window = l.op.As<Window>();
+  const double elements = double(ElementCount(window.kernel)) * ElementCount(l.Out().shape);
+  return 1 + 2 * window.kernel.size() <= kMaxRank &&
+         elements <= kMaxGrowth * ElementCount(l.In(0).shape);
+}
+
+void ReduceInOneStep(Launcher& l, const Tensor& padded, const Tensor& out) {
+  const Window& window = l.op.As<Window>();
+  const Shape strides = ContiguousStrides(padded.shape);
+  View windows{{ElementCount(padded.shape, 0, 2)}, {strides[1]}};
+  Shape axes;
+  for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
+    // In this order, windows that tile the input are the input as it lies.
+    windows.shape.insert(windows.shape.end(), {out.shape[axis + 2], window.kernel[axis]});
+    for (int64_t step : {window.strides[axis], window.dilations[axis]}) {
+      windows.strides.push_back(step * strides[axis + 2]);
+    }
+    axes.push_back(2 * axis + 2);
+  }
+  Reduce(l, padded.Through(windows), axes, out);
+}
+
+// Reduces each window of `padded`. Large ones take an axis at a time.
 void ReduceWindows(Launcher& l, Tensor padded, const Tensor& out) {
+  if (FitsOneStep(l)) return ReduceInOneStep(l, padded, out);
   const Window& window = l.op.As<Window>();
   for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
     const Shape around = AroundAxis(padded.shape, axis + 2);
@@ -52,12 +88,7 @@ void ReduceWindows(Launcher& l, Tensor padded, const Tensor& out) {
         {{around[0], count, window.kernel[axis], inner},
          {around[1] * inner, window.strides[axis] * inner, window.dilations[axis] * inner, 1}});
     padded = axis + 1 == window.kernel.size() ? out : l.Temporary(out.type, shape);
-    const Tensor result = padded.As({around[0], count, 1, inner});
-    if (l.op.kind == OpKind::kMaxPool) {
-      l.Call(ACLNN(Amax), windows, Shape{2}, true, result);
-    } else {
-      l.Call(ACLNN(Mean), windows, Shape{2}, true, AclType(out.type), result);
-    }
+    Reduce(l, windows, {2}, padded);
   }
 }
 
@@ -65,7 +96,8 @@ void LaunchMaxPool(Launcher& l) {
   const Window& window = l.op.As<Window>();
   const Tensor input = l.In(0);
   const Shape end = ReachedPads(l);
-  bool usual = IsPlanar(window) && kFloats.Has(input.type) && !l.chip.is_float16_chip();
+  const TypeSet types = l.chip.limits().has_float32_max_pool ? kFloats : DataType::kFloat16;
+  bool usual = IsPlanar(window) && types.Has(input.type);
   for (size_t axis = 0; axis < end.size(); ++axis) {
     usual = usual && window.pads_begin[axis] + end[axis] <= window.kernel[axis];
   }
@@ -109,33 +141,21 @@ void AverageFloats(Launcher& l, const Tensor& input, const Shape& end, const Ten
   l.Call(ACLNN(Div), means.As(planes), shares.Flat(), out.As(planes));
 }
 
-// In float16, each axis's means and the shares would be rounded, and could underflow.
-void AverageAnyWindows(Launcher& l, const Shape& end) {
+// CANN's own pool uses the matrix unit. That rounds, spreads a NaN over the neighbouring channels,
+// and needs a copy from the host in every call.
+void LaunchAveragePool(Launcher& l) {
   const Tensor input = l.In(0);
   const Tensor out = l.Out();
+  const Shape end = ReachedPads(l);
   if (out.type == DataType::kFloat) return AverageFloats(l, input, end, out);
+  const Shape none(end.size(), 0);
+  if (FitsOneStep(l) && end == none && l.op.As<Window>().pads_begin == none) {
+    return ReduceInOneStep(l, input, out);
+  }
+  // In float16, each axis's means and the shares would be rounded, and could underflow.
   const Tensor means = l.Floats(out.shape);
   AverageFloats(l, Packed(l, input, DataType::kFloat), end, means);
   Copy(l, means, out);
-}
-
-void LaunchAveragePool(Launcher& l) {
-  const Window& window = l.op.As<Window>();
-  const Shape end = ReachedPads(l);
-  const bool is_float32 = l.Out().type == DataType::kFloat;
-  // On a float16 chip, CANN's pool would round float32.
-  bool usual = IsPlanar(window) && window.pads_begin == window.pads_end &&
-               !(is_float32 && l.chip.is_float16_chip());
-  for (size_t axis = 0; axis < end.size(); ++axis) {
-    const int64_t pad = window.pads_end[axis];
-    const int64_t travel = l.In(0).shape[axis + 2] + 2 * pad - window.kernel[axis];
-    usual = usual && 2 * pad <= window.kernel[axis] && travel >= 0 &&
-            travel / window.strides[axis] + 1 == l.Out().shape[axis + 2];
-  }
-  if (!usual) return AverageAnyWindows(l, end);
-  l.Call(ACLNN(AvgPool2d), AsPlanes(l.In(0)), WithRank(window.kernel, 2),
-         WithRank(window.strides, 2), PlanarPads(window.pads_begin), /*ceilMode=*/false,
-         window.count_pads, kNoDivisorOverride, kKeepType, AsPlanes(l.Out()));
 }
 
 void CheckPool(const Graph&, const Op& op, const Chip&) {
@@ -145,7 +165,7 @@ void CheckPool(const Graph&, const Op& op, const Chip&) {
 const KernelRegistration kRegistration{
     {OpKind::kAveragePool,
      kFloats,
-     {"AvgPool2d", "ConstantPadNd", "Mean", "InplaceFillScalar", "Div"},
+     {"ConstantPadNd", "Mean", "InplaceFillScalar", "Div"},
      LaunchAveragePool,
      CheckPool},
     {OpKind::kMaxPool,

@@ -48,17 +48,26 @@ void LaunchMin(Launcher& l) { Reduce(l, ACLNN(Amin)); }
 template <class Prepare>
 void Locate(Launcher& l, const TypedOperator<Prepare>& function) {
   const Shape shape = AroundAxis(l.In(0).shape, l.op.As<Axis>().axis);
-  l.Call(function, l.In(0).As(shape), int64_t{1}, /*keepdim=*/true,
-         l.Out().As({shape[0], 1, shape[2]}));
+  const Tensor out = l.Out().As({shape[0], 1, shape[2]});
+  const bool is_narrow = !l.chip.limits().has_int64_kernels && shape[1] <= INT32_MAX;
+  const Tensor places = is_narrow ? l.Temporary(DataType::kInt32, out.shape) : out;
+  l.Call(function, l.In(0).As(shape), int64_t{1}, /*keepdim=*/true, places);
+  if (is_narrow) Copy(l, places, out);
 }
 
 void LaunchArgMax(Launcher& l) { Locate(l, ACLNN(ArgMax)); }
 
 void LaunchArgMin(Launcher& l) { Locate(l, ACLNN(ArgMin)); }
 
+void CheckArgMin(const Graph& graph, const Op& op, const Chip& chip) {
+  if (kIntegers.Has(graph.TypeOf(op.inputs[0])) && !chip.limits().has_integer_arg_min) {
+    Refuse(Cause::kChip, chip.name(), " has it only for floats");
+  }
+}
+
 const KernelRegistration kRegistration{
     {OpKind::kArgMax, kFloats, {"ArgMax"}, LaunchArgMax},
-    {OpKind::kArgMin, kNumbers, {"ArgMin"}, LaunchArgMin},
+    {OpKind::kArgMin, kNumbers, {"ArgMin"}, LaunchArgMin, CheckArgMin},
     {OpKind::kReduceMax, kAllTypes, {"Amax"}, LaunchMax},
     {OpKind::kReduceMean, kReals, {"Mean"}, LaunchMean},
     {OpKind::kReduceMin, kAllTypes, {"Amin"}, LaunchMin},

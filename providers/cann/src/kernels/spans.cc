@@ -60,9 +60,11 @@ Tensor RowsOf(const Tensor& cache, Rows rows) {
 }
 
 Tensor Counting(Launcher& l, Rows rows, int64_t step) {
-  const Tensor numbers = l.Temporary(DataType::kInt64, {rows.Count() / step});
+  const bool is_narrow = !l.chip.limits().has_int64_range && rows.end <= INT32_MAX;
+  const Tensor numbers =
+      l.Temporary(is_narrow ? DataType::kInt32 : DataType::kInt64, {rows.Count() / step});
   l.Call(ACLNN(Arange), Whole(rows.first), Whole(rows.end), Whole(step), numbers);
-  return numbers;
+  return Packed(l, numbers, DataType::kInt64);
 }
 
 Tensor Starts(const Launcher& l, size_t rank) { return Column(l, 0, rank); }

@@ -1,6 +1,11 @@
 #include "kernels/tensor.h"
 
 namespace epforge::cann {
+namespace {
+
+constexpr int64_t kBlockBits = 256;
+
+}  // namespace
 
 Tensor::Tensor(Place place, DataType element, Shape extents)
     : data(place), type(element), shape(std::move(extents)) {}
@@ -15,6 +20,10 @@ Tensor Tensor::Flat() const { return As({ElementCount(shape)}); }
 Tensor Tensor::Through(View other) const {
   Tensor viewed = Flat();
   viewed.view = std::move(other);
+  // With storage behind an output, some chips compute it elsewhere and then copy it.
+  if (viewed.MayEndItsStorage()) {
+    viewed.shape = {viewed.view->offset + ElementCount(viewed.view->shape)};
+  }
   return viewed;
 }
 
@@ -29,6 +38,14 @@ Tensor Tensor::Plain() const {
   Tensor plain = *this;
   plain.is_plain = true;
   return plain;
+}
+
+bool Tensor::MayEndItsStorage() const {
+  std::vector<View> views{Layout()};
+  Coalesce(views);
+  const int64_t end = views[0].offset + ElementCount(views[0].shape);
+  return views[0].strides == Shape{1} &&
+         (end == ElementCount(shape) || end * InfoOf(type).bits % kBlockBits == 0);
 }
 
 View Tensor::Layout() const { return view ? *view : View::Whole(shape); }

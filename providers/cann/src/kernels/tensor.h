@@ -24,6 +24,9 @@ struct Tensor {
   Tensor Turned() const;
   Tensor Plain() const;
   View Layout() const;
+  // Whether its elements are a run that an operator may write as if nothing came behind. Some chips
+  // then write on to the end of a block of 32 bytes.
+  bool MayEndItsStorage() const;
 
   Place data;
   DataType type;

@@ -37,14 +37,49 @@ void LaunchClip(Launcher& l) {
   Map(l, ACLNN(Clamp), bound(l.op.As<Bounds>().low), bound(l.op.As<Bounds>().high));
 }
 
-void LaunchCast(Launcher& l) { Map(l, ACLNN(Cast), AclType(l.Out().type)); }
-
-void CheckCast(const Graph& graph, const Op& op, const Chip&) {
-  const TypeSet both{graph.TypeOf(op.inputs[0]), graph.TypeOf(op.output)};
-  if (both.Has(DataType::kBfloat16) && !both.Has(DataType::kFloat)) {
-    Refuse(Cause::kType, "bfloat16 is converted only to float and from it");
-  }
+// CANN's Sign gives 0 for NaN, which a Clamp keeps.
+void LaunchSign(Launcher& l) {
+  const Tensor x = l.In(0).Flat();
+  const Tensor out = l.Out().Flat();
+  const auto number = [&](Number value) { return Scalar{x.type, value}; };
+  if (kIntegers.Has(x.type)) return Map(l, ACLNN(Clamp), number(-1), number(1));
+  const Tensor zeros = l.Temporary(x.type, x.shape);
+  l.Call(ACLNN(Clamp), x, number(0), number(0), zeros);
+  Map(l, ACLNN(Sign));
+  l.Call(ACLNN(Add), out, zeros, number(1), out);
 }
+
+template <class Prepare>
+void RoundBy(Launcher& l, const TypedOperator<Prepare>& function) {
+  const Tensor x = l.In(0).Flat();
+  if (x.type != DataType::kFloat || l.chip.limits().rounds_large_floats) return Map(l, function);
+  // A float that is too large for the kernel is whole, so it loses what its limit does: nothing.
+  const Tensor fraction = l.Floats(x.shape);
+  const Tensor out = l.Out().Flat();
+  l.Call(ACLNN(Clamp), x, Real(-0x1p30), Real(0x1p30), fraction);
+  l.Call(function, fraction, out);
+  l.Call(ACLNN(Sub), fraction, out, Real(1), fraction);
+  l.Call(ACLNN(Sub), x, fraction, Real(1), out);
+}
+
+bool IsSlowInt64(const Launcher& l) {
+  return l.Out().type == DataType::kInt64 && !l.chip.limits().has_int64_kernels;
+}
+
+void NegateInt64(Launcher& l) { Map(l, ACLNN(Sub), l.In(0).Flat(), Scalar{DataType::kInt64, 2}); }
+
+void LaunchNeg(Launcher& l) { IsSlowInt64(l) ? NegateInt64(l) : Map(l, ACLNN(Neg)); }
+
+void LaunchAbs(Launcher& l) {
+  if (!IsSlowInt64(l)) return Map(l, ACLNN(Abs));
+  NegateInt64(l);
+  Map(l, ACLNN(Maximum), l.Out().Flat());
+}
+
+#define ROUNDING(name)                                                                             \
+  Kernel {                                                                                         \
+    OpKind::k##name, kReals, {#name, "Clamp", "Sub"}, [](Launcher& l) { RoundBy(l, ACLNN(name)); } \
+  }
 
 #define PLAIN(kind, name, ...)                                                        \
   Kernel {                                                                            \
@@ -52,22 +87,19 @@ void CheckCast(const Graph& graph, const Op& op, const Chip&) {
   }
 
 const KernelRegistration kRegistration{
-    PLAIN(Abs, Abs, kNumbers),
-    PLAIN(Ceil, Ceil, kReals),
+    ROUNDING(Ceil),
     PLAIN(Cos, Cos, kReals),
     PLAIN(Erf, Erf, kReals),
     PLAIN(Exp, Exp, kReals),
-    PLAIN(Floor, Floor, kReals),
+    ROUNDING(Floor),
     PLAIN(HardSwish, Hardswish, kFloats),
     PLAIN(Log, Log, kReals),
     PLAIN(Mish, Mish, kFloats),
-    PLAIN(Neg, Neg, kReals, DataType::kBfloat16, kIndices, DataType::kInt8),
     PLAIN(Not, LogicalNot, DataType::kBool),
     PLAIN(Reciprocal, Reciprocal, kReals),
     PLAIN(Relu, Relu, kFloats, DataType::kInt8, DataType::kInt32),
-    PLAIN(Round, Round, kReals),
+    ROUNDING(Round),
     PLAIN(Sigmoid, Sigmoid, kFloats),
-    PLAIN(Sign, Sign, kReals, kIndices),
     PLAIN(Silu, Silu, kFloats),
     PLAIN(Sin, Sin, kReals),
     PLAIN(Sqrt, Sqrt, kReals),
@@ -81,12 +113,17 @@ const KernelRegistration kRegistration{
     PLAIN(Acosh, Acosh, kFloats),
     PLAIN(Atanh, Atanh, kFloats),
     PLAIN(Tanh, Tanh, kFloats),
-    {OpKind::kCast, kImportedTypes, {"Cast"}, LaunchCast, CheckCast},
+    {OpKind::kAbs, kNumbers, {"Abs", "Maximum", "Sub"}, LaunchAbs},
     {OpKind::kClip, kNumbers, {"Clamp"}, LaunchClip},
     {OpKind::kElu, kFloats, {"Elu"}, LaunchElu},
     {OpKind::kGelu, kFloats, {"GeluV2"}, LaunchGelu},
     {OpKind::kGeluTanh, kFloats, {"GeluV2"}, LaunchGelu},
     {OpKind::kLeakyRelu, kFloats, {"LeakyRelu"}, LaunchLeakyRelu},
+    {OpKind::kNeg,
+     {kReals, DataType::kBfloat16, kIndices, DataType::kInt8},
+     {"Neg", "Sub"},
+     LaunchNeg},
+    {OpKind::kSign, {kReals, kIndices}, {"Sign", "Add", "Clamp"}, LaunchSign},
     {OpKind::kSoftplus, kFloats, {"Softplus"}, LaunchSoftplus},
 };
 

@@ -8,6 +8,11 @@ extern "C" {
 typedef void* aclmdlRI;
 
 typedef enum {
+  ACL_DEVICE = 0,
+  ACL_HOST = 1,
+} aclrtRunMode;
+
+typedef enum {
   ACL_MEMCPY_HOST_TO_HOST = 0,
   ACL_MEMCPY_HOST_TO_DEVICE = 1,
   ACL_MEMCPY_DEVICE_TO_HOST = 2,
@@ -30,6 +35,7 @@ aclError aclInit(const char* configPath);
 aclError aclFinalize();
 const char* aclGetRecentErrMsg();
 
+aclError aclrtGetRunMode(aclrtRunMode* runMode);
 aclError aclrtGetDeviceCount(uint32_t* count);
 aclError aclrtSetDevice(int32_t deviceId);
 aclError aclrtGetDevice(int32_t* deviceId);
