@@ -13,7 +13,7 @@ NARROW = {"float16": 10, "bfloat16": 16}
 
 
 def opened(plugin, name, text, **constants):
-    if name == "bfloat16" and "310P" in plugin.chip:
+    if name == "bfloat16" and plugin.chip.startswith(("Ascend310", "Ascend910A")):
         pytest.skip("this chip has no bfloat16")
     model = parse(text.replace("NARROW", str(NARROW.get(name))), opset=22)
     model.graph.initializer.extend(from_array(x, key) for key, x in constants.items())

@@ -7,6 +7,10 @@ from pathlib import Path
 
 CORE = "libepforge_cann_emulator.so"
 
+#: One of each family.
+CHIPS = ("Ascend910B3", "Ascend910_9391", "Ascend310P3", "Ascend310B4", "Ascend910A")
+A2, A3, P310, B310, FIRST_910 = CHIPS
+
 
 class Control:
     def __init__(self, folder):

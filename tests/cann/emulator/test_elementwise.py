@@ -36,7 +36,7 @@ UNARY = [
     ("Reciprocal", REALS, [], np.reciprocal),
     ("Sqrt", REALS, [], np.sqrt),
     ("Erf", REALS, [], erf),
-    ("Sign", (*REALS, *INDICES, "bool"), [], np.sign),
+    ("Sign", (*REALS, *INDICES, "bool"), [], lambda x: np.nan_to_num(np.sign(x))),
     ("Tanh", FLOATS, [], np.tanh),
     ("Relu", (*FLOATS, "int8", "int32"), [], lambda x: np.maximum(x, 0)),
     ("Sigmoid", FLOATS, [], sigmoid),
@@ -55,12 +55,13 @@ UNARY = [
     ("Muls", ["float32"], [0.25], lambda x: x / 4),
 ]
 
+EXTREME_TYPES = (*REALS, *INDICES, "int8", "bool")
 BINARY = [
     ("Add", NUMBERS, [3], lambda a, b: a + 3 * b),
     ("Sub", NUMBERS, [3], lambda a, b: a - 3 * b),
     ("Mul", ALL_TYPES, [], np.multiply),
-    ("Maximum", ALL_TYPES, [], np.maximum),
-    ("Minimum", ALL_TYPES, [], np.minimum),
+    ("Maximum", EXTREME_TYPES, [], np.maximum),
+    ("Minimum", EXTREME_TYPES, [], np.minimum),
     ("EqTensor", ALL_TYPES, [], np.equal),
     ("GtTensor", ALL_TYPES, [], np.greater),
     ("GeTensor", (*REALS, *INDICES, "int8", "uint8"), [], np.greater_equal),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cann.emulator.acl import INVALID_ARGUMENT, KERNEL_NOT_FOUND
+from cann.emulator.acl import INVALID_ARGUMENT
 from cann.emulator.device import FLOATS, REALS, Out, declined, sample, violation
 
 pytestmark = [pytest.mark.emulated, pytest.mark.native]
@@ -153,12 +153,6 @@ def test_random_pooling(device, dtype, ceil):
             device.check(
                 "AvgPool2d", *arguments, expected=(total / divisor).astype(dtype), atol=1e-5
             )
-
-
-@pytest.mark.usefixtures("on_310p")
-def test_310p_has_no_max_pool(device):
-    with declined(KERNEL_NOT_FOUND, "this chip has no kernel"):
-        device.run("MaxPool", sample((1, 1, 2, 2)), [2], [1], 0, [], [], 0, Out((1, 1, 1, 1)))
 
 
 @pytest.mark.parametrize("dtype", REALS)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from cann.emulator.control import Control
-from cann.provider.support import Host
+from cann.provider.support import Host, is_a2_or_a3
 
 from epforge.runtime.built import read_built_providers
 from epforge.smoke.plugin import load_plugin
@@ -101,6 +101,6 @@ def cann(build_dir, built, control, delegated):
 @pytest.fixture
 def a2(cann):
     """The provider, for a test that counts the fused operators which a 310P lacks."""
-    if cann and not cann.chip.startswith("Ascend910"):
+    if cann and not is_a2_or_a3(cann):
         pytest.skip(f"{cann.chip} has no fused operators")
     return cann

@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 
 from epforge.smoke.plugin import NoDeviceError, load_plugin, unload_plugin
+from providers.cann.ascend.chips import family_of
 
 LIBRARY_DIR = "EPFORGE_CANN_LIBRARY_DIR"
 HUAWEI = 0x19E5
@@ -17,6 +18,10 @@ CAPTURE = {"enable_cann_graph": "1"}
 with_and_without_capture = pytest.mark.parametrize(
     "options", [{}, CAPTURE], ids=["launched", "captured"]
 )
+
+
+def is_a2_or_a3(cann):
+    return family_of(cann.chip) in ("910b", "A3")
 
 
 def on_device(shape, dtype="float32", device=0):

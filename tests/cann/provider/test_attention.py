@@ -6,7 +6,7 @@ import onnx
 import onnxruntime
 import pytest
 from cann.provider.decoding import assert_close
-from cann.provider.support import CAPTURE, HUAWEI, counting, kernels, with_and_without_capture
+from cann.provider.support import CAPTURE, HUAWEI, counting, is_a2_or_a3, kernels, with_and_without_capture
 from onnx import helper
 from support.checks import Checked
 from support.models import floats, parse
@@ -121,7 +121,7 @@ def check_steps(cann, dtype, options, form):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_stale_rows_reach_no_result_and_only_new_rows_change(cann, dtype, form, options):
-    if dtype == "bfloat16" and not cann.chip.startswith("Ascend910"):
+    if dtype == "bfloat16" and not is_a2_or_a3(cann):
         pytest.skip(f"{cann.chip} has no bfloat16")
     check_steps(cann, dtype, options, FORMS[form])
 

@@ -90,6 +90,13 @@ def test_a_decoder_runs_with_or_without_the_library_for_transformers(
     assert (TRANSFORMER in capfd.readouterr().err) == (state == "broken")
 
 
+def test_an_operator_may_be_in_the_legacy_library(host, tmp_path):
+    folder = install(host, tmp_path / "lib64", SPLIT)
+    (folder / "libopapi_nn.so").rename(folder / "libopapi_legacy.so")
+    compile_library(folder / "libopapi_nn.so")
+    check_runs(host.load(folder))
+
+
 def test_a_function_that_cann_lacks_costs_only_its_operator(host):
     cann = host.load("reduced")
     check_runs(cann)
