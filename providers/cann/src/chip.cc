@@ -15,6 +15,15 @@ ChipLimits OlderChip() {
   limits.has_integer_product = false;
   limits.has_bfloat16 = false;
   limits.has_fused_kernels = false;
+  limits.has_float32_max_pool = false;
+  limits.has_int64_kernels = false;
+  return limits;
+}
+
+ChipLimits Ascend310P() {
+  ChipLimits limits = OlderChip();
+  limits.has_exact_int32_choices = false;
+  limits.rounds_large_floats = false;
   return limits;
 }
 
@@ -25,7 +34,8 @@ ChipLimits Ascend310P() {
 }
 
 ChipLimits First910() {
-  ChipLimits limits = OlderChip();
+  ChipLimits limits = Ascend310P();
+  limits.sorts_float32 = false;
   limits.can_capture = false;
   return limits;
 }
@@ -35,12 +45,18 @@ ChipLimits Unknown310() {
   limits.has_line_convolution = false;
   limits.has_volume_convolution = false;
   limits.has_transposed_convolution = false;
+  limits.has_batch_norm = false;
+  limits.has_int64_range = false;
+  limits.has_integer_arg_min = false;
   return limits;
 }
 
 ChipLimits Ascend310B() {
   ChipLimits limits = Unknown310();
   limits.has_float32_convolution = true;
+  limits.has_exact_int32_choices = true;
+  limits.rounds_large_floats = true;
+  limits.sorts_float32 = true;
   return limits;
 }
 

@@ -46,9 +46,7 @@ Shape Stacked(int64_t count, Shape shape) {
 Tensor Layer(const Tensor& stack, int64_t index) {
   View view = View::Whole(Shape(stack.shape.begin() + 1, stack.shape.end()));
   view.offset = index * ElementCount(view.shape);
-  const Tensor layer = stack.Through(view);
-  // Some chips copy a result that is only a part of its storage.
-  return RunOf(layer).value_or(layer);
+  return stack.Through(view);
 }
 
 Tensor Magnitudes(Launcher& l, const Tensor& x) {
