@@ -22,19 +22,15 @@ ChipLimits OlderChip() {
 
 ChipLimits Ascend310P() {
   ChipLimits limits = OlderChip();
+  limits.has_convolution_weight_format = true;
   limits.has_exact_int32_choices = false;
   limits.rounds_large_floats = false;
   return limits;
 }
 
-ChipLimits Ascend310P() {
-  ChipLimits limits = OlderChip();
-  limits.has_convolution_weight_format = true;
-  return limits;
-}
-
 ChipLimits First910() {
   ChipLimits limits = Ascend310P();
+  limits.has_convolution_weight_format = false;
   limits.sorts_float32 = false;
   limits.can_capture = false;
   return limits;
