@@ -190,7 +190,7 @@ def heads_of(dtype, heads, queries, keys):
     [
         ("float16", 1, {"IncreFlashAttentionV4": 1}),
         ("float16", 7, {"PromptFlashAttentionV3": 1}),
-        ("float32", 7, {"InplaceFillScalar": 1, "Mul": 1, "Matmul": 2, "Softmax": 1}),
+        ("float32", 7, {"Muls": 1, "Matmul": 2, "Softmax": 1}),
     ],
 )
 def test_attention_that_is_spelled_out_copies_no_keys(a2, emulator, dtype, queries, expected):
