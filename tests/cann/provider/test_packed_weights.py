@@ -180,6 +180,14 @@ def test_a_310b_convolves_with_the_operators_that_it_has(host, emulator):
             assert ("Convolution" in launched) == is_native, (product, dtype)
 
 
+def test_an_a2_gets_no_transposed_convolution_of_very_wide_rows(host, emulator):
+    cann = host.load()
+    for height, width, is_native in [(4, 4000, True), (4, 4096, False), (9, 2800, False)]:
+        product = Product("ConvTranspose", (1, 1, height, width), (1, 1, 3, 5), strides=[3, 1])
+        launched = launches(emulator, product, product.open(cann), product.operands(), EXACT)
+        assert ("Convolution" in launched) == is_native, product
+
+
 def test_packed_weights_are_replayed_and_released(host, emulator):
     cann = host.load(soc="Ascend310P3")
     for product, options, tolerance in [(GEMM, {}, EXACT), (CONV, FORCED, THREE_DIGITS)]:

@@ -133,6 +133,17 @@ void CheckChannels(const Tensor& x, const Tensor& w, int64_t groups, bool is_tra
       "the channels of input and weight do not agree with groups");
 }
 
+// The rows that 16 outputs need must fit a buffer of 512 kB, at 32 bytes for each pixel.
+void CheckTransposedRows(const Convolution& conv, const Tensor& x) {
+  const Slide& height = conv.axes[1];
+  const Slide& width = conv.axes[2];
+  if (!conv.is_transposed || x.rank() != 4 || conv.groups > 1) return;
+  if (height.positions == 1 && height.kernel == 1) return;
+  const int64_t rows = height.Source(16 / width.image + 1, height.kernel - 1) + height.pad + 1;
+  Require(std::min(rows, height.positions) * width.positions < 16384,
+          "the input of a transposed convolution is too wide");
+}
+
 void CheckChipLimits(const Convolution& conv, const Tensor& x, Chip chip) {
   const bool is_3d = x.rank() == 5;
   for (const Slide& axis : {conv.axes[1], conv.axes[2]}) {
@@ -151,7 +162,7 @@ void CheckChipLimits(const Convolution& conv, const Tensor& x, Chip chip) {
               static_cast<int>(chip.most_image_extent));
     }
   }
-  if (chip.IsIn(kA2AndA3)) return;
+  if (chip.IsIn(kA2AndA3)) return CheckTransposedRows(conv, x);
   for (const Slide& axis : conv.axes) Require(axis.kernel <= 255, "the kernel is over 255");
   Require(!is_3d || (x.type == ACL_FLOAT16 && !conv.is_transposed),
           "on this chip a 3-D convolution must be forward and float16");

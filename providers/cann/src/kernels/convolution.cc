@@ -17,6 +17,7 @@ constexpr int64_t kMaxKernelOrDilation = 255;
 constexpr int64_t kMaxVolumeStride = 63;
 constexpr int64_t kMaxGroups = 65535;
 constexpr int64_t kMaxExtent = 1'000'000;
+constexpr int64_t kMaxBufferedPixels = 16'000;
 constexpr int64_t kMaxPointwisePositions = 65534;
 
 bool Exceeds(const Shape& numbers, int64_t limit) {
@@ -47,12 +48,23 @@ struct Pads {
   }
 };
 
+// CANN moves a convolution whose rows outgrow the chip's buffer to its kernel for three axes. For a
+// transposed one it tries that too, and fails.
+bool OutgrowsBuffer(const Launcher& l, const Shape& input, const Shape& output) {
+  const Window& window = l.op.As<Window>();
+  if (!IsTransposed(l) || input.size() != 4 || window.groups > 1) return false;
+  if (input[2] == 1 && window.kernel[0] == 1) return false;
+  const int64_t rows = (kCubeSide / output[3] + 1) * window.strides[0] + window.Span(0);
+  return std::min(rows, input[2]) * input[3] > kMaxBufferedPixels;
+}
+
 bool FitsExtents(const Launcher& l, const Pads& pads, int64_t batch) {
   const Shape input = IsTransposed(l) ? l.In(0).shape : pads.Around(l.In(0).shape);
   const Shape output = IsTransposed(l) ? pads.Around(l.Out().shape) : l.Out().shape;
   for (const Shape& shape : {input, output, l.In(1).shape, Shape{batch}}) {
     if (Exceeds(shape, kMaxExtent)) return false;
   }
+  if (OutgrowsBuffer(l, input, output)) return false;
   return !Exceeds(Shape(input.begin() + 2, input.end()), l.chip.limits().max_image_extent);
 }
 
