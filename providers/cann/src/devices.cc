@@ -4,6 +4,7 @@
 #include "graph/log.h"
 #include "kernels/registry.h"
 #include "probe.h"
+#include "kernels/rewrites.h"
 #include "stream.h"
 
 namespace epforge {
@@ -36,7 +37,12 @@ class CannKernels final : public Kernels {
     probe_.Check(graph, op);
   }
 
-  void RewriteLoaded(Graph& graph) const override { DecomposeUnpackable(graph); }
+  void Rewrite(Graph& graph) const override { StackHeads(graph); }
+
+  void RewriteLoaded(Graph& graph) const override {
+    DecomposeUnpackable(graph);
+    JoinProducts(graph, *this);
+  }
 
   std::optional<Packing> PackingOf(const Graph& graph, const Op& op) const override {
     const Packer* packer = PackerOf(op);
@@ -44,6 +50,7 @@ class CannKernels final : public Kernels {
   }
 
   int64_t Pack(const Graph& graph, const Op& op, const Keep& keep) override {
+    const auto binding = npu_->Bind();
     return PackerOf(op)->pack(graph, op, chip_, keep);
   }
 

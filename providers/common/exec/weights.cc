@@ -1,5 +1,6 @@
 #include "exec/weights.h"
 
+#include "exec/mapped.h"
 #include "passes/uses.h"
 
 namespace epforge {
@@ -28,6 +29,7 @@ Block UploadConstants(const Graph& graph, Storage& storage, const MemoryRules& r
   char* next = block.get();
   for (ValueId id : uploads) {
     storage.Copy(storage.At(next), {const_cast<void*>(graph.ContentOf(id))}, graph.BytesOf(id));
+    ReleaseMappedPages(graph.ContentOf(id), graph.BytesOf(id));
     addresses[id] = next;
     next += rules.Footprint(graph.BytesOf(id));
   }
@@ -43,7 +45,11 @@ LoadedWeights SessionWeights::Load(const Graph& partition) {
   LoadedWeights loaded;
   for (Op& op : graph.ops) {
     op.packed = Naming(op.node, [&] { return Pack(graph, op); });
-    if (op.packed.count > 0) loaded.packed[op.output] = op.packed;
+    if (op.packed.Any()) loaded.packed[op.output] = op.packed;
+    for (ValueId id : op.inputs) {
+      const void* content = graph.values[id].initializer;
+      if (content && op.packed.Any()) ReleaseMappedPages(content, graph.BytesOf(id));
+    }
   }
   for (const Value& value : graph.values) {
     const auto held = plain_.find(value.weight);

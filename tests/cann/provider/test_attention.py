@@ -6,7 +6,7 @@ import onnx
 import onnxruntime
 import pytest
 from cann.provider.decoding import assert_close
-from cann.provider.support import CAPTURE, HUAWEI, counting, kernels, with_and_without_capture
+from cann.provider.support import CAPTURE, HUAWEI, counting, is_a2_or_a3, kernels, with_and_without_capture
 from onnx import helper
 from support.checks import Checked
 from support.models import floats, parse
@@ -121,7 +121,7 @@ def check_steps(cann, dtype, options, form):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_stale_rows_reach_no_result_and_only_new_rows_change(cann, dtype, form, options):
-    if dtype == "bfloat16" and not cann.chip.startswith("Ascend910"):
+    if dtype == "bfloat16" and not is_a2_or_a3(cann):
         pytest.skip(f"{cann.chip} has no bfloat16")
     check_steps(cann, dtype, options, FORMS[form])
 
@@ -190,7 +190,7 @@ def heads_of(dtype, heads, queries, keys):
     [
         ("float16", 1, {"IncreFlashAttentionV4": 1}),
         ("float16", 7, {"PromptFlashAttentionV3": 1}),
-        ("float32", 7, {"InplaceFillScalar": 1, "Mul": 1, "Matmul": 2, "Softmax": 1}),
+        ("float32", 7, {"Muls": 1, "Matmul": 2, "Softmax": 1}),
     ],
 )
 def test_attention_that_is_spelled_out_copies_no_keys(a2, emulator, dtype, queries, expected):

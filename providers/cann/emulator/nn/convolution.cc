@@ -3,6 +3,7 @@
 
 #include "aclnnop/aclnn_convolution.h"
 #include "nn/cube.h"
+#include "nn/weight_formats.h"
 
 namespace cann_emulator {
 namespace {
@@ -132,6 +133,17 @@ void CheckChannels(const Tensor& x, const Tensor& w, int64_t groups, bool is_tra
       "the channels of input and weight do not agree with groups");
 }
 
+// The rows that 16 outputs need must fit a buffer of 512 kB, at 32 bytes for each pixel.
+void CheckTransposedRows(const Convolution& conv, const Tensor& x) {
+  const Slide& height = conv.axes[1];
+  const Slide& width = conv.axes[2];
+  if (!conv.is_transposed || x.rank() != 4 || conv.groups > 1) return;
+  if (height.positions == 1 && height.kernel == 1) return;
+  const int64_t rows = height.Source(16 / width.image + 1, height.kernel - 1) + height.pad + 1;
+  Require(std::min(rows, height.positions) * width.positions < 16384,
+          "the input of a transposed convolution is too wide");
+}
+
 void CheckChipLimits(const Convolution& conv, const Tensor& x, Chip chip) {
   const bool is_3d = x.rank() == 5;
   for (const Slide& axis : {conv.axes[1], conv.axes[2]}) {
@@ -150,7 +162,7 @@ void CheckChipLimits(const Convolution& conv, const Tensor& x, Chip chip) {
               static_cast<int>(chip.most_image_extent));
     }
   }
-  if (chip.IsIn(kA2AndA3)) return;
+  if (chip.IsIn(kA2AndA3)) return CheckTransposedRows(conv, x);
   for (const Slide& axis : conv.axes) Require(axis.kernel <= 255, "the kernel is over 255");
   Require(!is_3d || (x.type == ACL_FLOAT16 && !conv.is_transposed),
           "on this chip a 3-D convolution must be forward and float16");
@@ -188,7 +200,11 @@ extern "C" aclnnStatus aclnnConvolutionGetWorkspaceSize(
                             transposed, output_padding, groups, output, cube_math_type};
   return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
     const Tensor x = plan.Input(input, "input", kFloats, {3, 5});
-    const Tensor w = plan.Input(weight, "weight", Only(x.type), {x.rank(), x.rank()});
+    const Weight filters =
+        FilterInput(plan, weight, Only(x.type) | Only(ACL_FLOAT16), x.rank(), groups, transposed);
+    const Tensor w = filters.tensor;
+    Require(w.type == x.type || (x.rank() == 4 && !transposed && !plan.chip.convolves_float),
+            "only here may a float input have a float16 weight");
     CheckChannels(x, w, groups, transposed);
 
     const size_t spatial = x.shape.size() - 2;
@@ -210,14 +226,20 @@ extern "C" aclnnStatus aclnnConvolutionGetWorkspaceSize(
     }
     CheckChipLimits(conv, x, plan.chip);
     const bool has_bias = bias != nullptr;
-    const Tensor b = has_bias ? plan.InputShaped(bias, "bias", Only(x.type), {shape[1]}) : Tensor{};
+    const Tensor b = has_bias ? plan.InputShaped(bias, "bias", Only(w.type), {shape[1]}) : Tensor{};
     const Tensor y = plan.OutputLike(output, x, shape);
     if (TheSettings().refuses_fp32_convolution && x.type == ACL_FLOAT &&
         cube_math_type == kKeepType) {
       Decline(kInvalidArgument, "float is not supported with cubeMathType 0");
     }
+    if (w.type != x.type) RequireShortcuts("a float16 weight for a float input");
+    if (x.rank() == 5 && x.shape[2] == 1 && Product(w.shape, 2) == 1) {
+      RequireShortcuts("a pointwise convolution over three axes");
+    }
     plan.kernel = [=](const Operands& at) {
-      Convolve(conv, at(x), at(w), has_bias ? Read<float>(at(b)) : std::vector<float>(), at(y));
+      std::vector<uint16_t> plain;
+      Convolve(conv, at(x), filters.At(at, plain),
+               has_bias ? Read<float>(at(b)) : std::vector<float>(), at(y));
     };
   });
 }
