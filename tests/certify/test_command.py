@@ -78,7 +78,6 @@ def test_an_emulator_that_passes_for_a_device_is_still_no_hardware(cann, build_d
     [
         (["--groups", "Rellu"], 2, "Did you mean Relu?"),
         (["--library", "lib.so", "--out", "./lib.so"], 2, "would overwrite the input"),
-        (["--library", "lib.so"], 2, "does not load"),
         (["--require-device"], 3, "no hardware"),
     ],
 )

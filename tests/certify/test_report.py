@@ -48,6 +48,15 @@ def test_names_and_homes_are_taken_out(text, shown):
     assert anonymous(before, [ALICE]) == {"status": "passed", "doctor": [{"detail": shown}]}
 
 
+def test_a_user_called_test_can_still_repeat_a_case():
+    def failure(group, name):
+        return {"group": group, "case": name, "flags": [name]}
+
+    before = [failure("Relu", "test_relu"), failure("models", "test.onnx")]
+    after = anonymous(before, [Identity(users=("test",))])
+    assert after == [before[0], failure("models", "<user>.onnx")]
+
+
 @settings(max_examples=60, derandomize=True, database=None, deadline=None)
 @given(st.text(alphabet="a \n\r|`<>[]()*#\\!@\x1b", min_size=1))
 def test_any_text_stays_text_in_markdown(text):
@@ -104,5 +113,5 @@ def test_what_the_user_did_not_name_stays(tmp_path, change):
     publish(folder, "second", inputs=[model] * (change == "input"))
     assert before.items() <= contents(folder).items()
     assert "second" in (folder / "out-2.md").read_text()
-    [failure] = json.loads((folder / "out-reproducers-2/failures.json").read_bytes())
+    [failure] = json.loads((folder / "out-2-reproducers/failures.json").read_bytes())
     assert failure["message"] == "second"

@@ -28,8 +28,7 @@ MODEL = f"{ODD}/模 型.onnx"
 def user(new_user, running_server):
     user = running_server.admit(new_user())
     shutil.rmtree(user.folder / "providers")
-    user.clone = copy_checkout(user.folder / "clone")
-    user.environment["PYTHONPATH"] = str(user.clone / "src")
+    user.environment["PYTHONPATH"] = str(copy_checkout(user.folder) / "src")
     (user.folder / ODD).mkdir()
     external = {"save_as_external_data": True, "location": "weights 权重"}
     onnx.save(generate("resnet").model, user.folder / MODEL, **external)
@@ -44,7 +43,7 @@ def epforge(user, command, *flags, **variables):
 
 
 def test_after_an_edit_only_the_library_is_sent(server, user):
-    source = user.clone / "providers/cann/src/kernels/pooling.cc"
+    source = user.folder / "providers/cann/src/kernels/pooling.cc"
     replace(source, "namespace {", 'namespace {\n[[gnu::used]] const char kEdit[] = "edit";')
     done = epforge(user, "build", "--verbose", "--json").ok()
     assert sent(done) == ["libepforge_cann.so"]

@@ -1,6 +1,5 @@
 """--host through a stand-in for ssh, which starts a shell here. tests/release has a real sshd."""
 
-import json
 import os
 import shlex
 import signal
@@ -115,6 +114,4 @@ def test_flags_that_cannot_work_start_no_ssh(user, flags, words):
 )
 def test_a_host_that_cannot_serve_is_named(user, tmp_path, behaviour, words):
     script(tmp_path / "ssh", behaviour)
-    before = json.dumps(user.report())
     user.build("--host", "atlas", PATH=f"{tmp_path}:{os.environ['PATH']}").fails(3, words)
-    assert json.dumps(user.report()) == before

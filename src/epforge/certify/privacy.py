@@ -8,7 +8,9 @@ from epforge.runtime.machine import Identity
 
 #: These hold words of ours or of the device, and must survive a user who is called "passed".
 _FIXED = {"device", "group", "library_sha256", "operator", "provider", "ran_on", "status"}
-_FIXED |= {"epforge", "last_case", "onnxruntime", "reproducer"}
+_FIXED |= {"epforge", "last_case", "name", "onnxruntime", "reproducer"}
+#: And these do, unless they are about a user's model. ONNX's cases are named like test_relu.
+_OF_THE_SUITE = {"case", "flags"}
 _ANY_HOME = r"/(?:home|Users)/[^/\s'\"`:,;)]+"
 
 
@@ -33,7 +35,8 @@ def _any_of(texts: Iterable[str]) -> str:
 
 def _mapped(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {k: each if k in _FIXED else _mapped(each, change) for k, each in value.items()}
+        fixed = _FIXED if value.get("group") == "models" else _FIXED | _OF_THE_SUITE
+        return {k: each if k in fixed else _mapped(each, change) for k, each in value.items()}
     if isinstance(value, list | tuple):
         return [_mapped(each, change) for each in value]
     return change(value) if isinstance(value, str) else value

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from epforge.base.errors import UsageError
+from epforge.base.errors import EpforgeError
 from epforge.base.text import short
 from epforge.certify.order import Failure
 from epforge.conformance.case import Case
@@ -84,7 +84,8 @@ def _write(case: Case, folder: Path) -> int:
 def _first_wrong_operator(worker: Worker, case: Case, folder: Path) -> str | None:
     subject = Subject(folder / REPRODUCER, optimize=case.optimize)
     trial = Trial(subject, folder, allow_fallback=True)
-    with suppress(UsageError):  # ORT's CPU provider cannot run every case.
+    # ORT's CPU provider cannot run every case, and the fault may have taken the device away.
+    with suppress(EpforgeError):
         result = run_trial(worker, trial, worker.provider.runtime.kind, folder / "node", list)
         for model in result.models:
             return model.divergence.op_type if model.divergence else None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from epforge.base.errors import EpforgeError
 from epforge.base.progress import Progress
 from epforge.bench.catalog import MODELS
 from epforge.bench.child import NOTHING_TAKEN
@@ -39,7 +40,7 @@ def run_bench(
                 print(f"{entry.title}: skipped, because --minilm was not given", flush=True)
                 continue
             workload = Workload(name, entry.title, file, None, entry.feeds)
-            [row] = measure(built, workload, method, progress)
+            row = _measure(built, workload, method, progress)
             if row["status"] == "passed":
                 tf32_option = certification.tf32_option
                 row["pytorch"] = compare_with_pytorch(built, name, file, tf32_option, method)
@@ -53,6 +54,17 @@ def run_bench(
             print(_describe(row, bool(certification.tf32_option)), flush=True)
             rows.append(row)
     return rows
+
+
+def _measure(built: BuiltProvider, workload: Workload, method: Method, progress: Progress) -> Row:
+    """No error may cost the results of the suite, which has run by now."""
+    try:
+        [row] = measure(built, workload, method, progress)
+    except EpforgeError as error:
+        row = {"provider": built.name, "model": workload.name, "title": workload.title}
+        facts = {"threads": 1, "ran_on": built.runtime.kind}
+        return row | facts | {"status": "failed", "message": error.message}
+    return row
 
 
 def bench_failures(rows: list[Row]) -> Iterator[Failure]:
