@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 import threading
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from orchestrator.support import script
@@ -91,7 +92,9 @@ class Relay:
 class Server:
     def __init__(self, folder, stack):
         self.folder, self.home = folder, folder / "张 三's home"
-        self.uid = max(each.pw_uid for each in pwd.getpwall() if each.pw_uid < 50000) + 4321
+        # Another run of these tests has another user, or it would count this one's processes.
+        taken = {each.pw_uid for each in pwd.getpwall()}
+        self.uid = next(n for n in count(40000 + os.getpid() % 20000) if n not in taken)
         self.known_hosts, self.log = folder / "known_hosts", folder / "sshd.log"
         self._lay_out()
         with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from orchestrator.support import EPFORGE, appended, script
 from release.sshd import ALIAS, USER
+from release.support import run_long
 from remote.support import ODD, sent, wait_until_empty
 
 pytestmark = pytest.mark.release
@@ -221,3 +222,11 @@ def test_another_users_folder_is_not_run(server, user):
     (folder := Path(server.folder, "shared/epforge/remote")).mkdir(parents=True)
     folder.chmod(0o777)
     user.smoke(*HOST, "--host-dir", server.folder / "shared").fails(3, "belongs to another user")
+
+
+def test_a_bundle_supplies_what_is_sent(server, user):
+    fetch = ["fetch", "--providers", "tiny", "--out", "bundle", "--with-python"]
+    run_long(user, *EPFORGE, *fetch).ok()
+    closed = {"EPFORGE_CACHE_DIR": user.folder / "empty cache", "PIP_NO_INDEX": "1"}
+    flags = [*HOST, "--offline", "bundle", "--conda-channel", "bundle/wheels"]
+    assert "Sending Python" in user.smoke(*flags, **closed).ok().stderr

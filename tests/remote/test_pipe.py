@@ -12,6 +12,7 @@ from orchestrator.support import EPFORGE, script
 from remote.support import ODD, processes_with, sent, wait_until_empty
 
 from epforge.base.locations import host_platform
+from epforge.fetch.sources import Sources
 from epforge.runtime.ssh.agent import CONTENTS
 from epforge.runtime.ssh.payload import find_payload
 from epforge.sdk.toolchain import find_compiler
@@ -27,7 +28,7 @@ def user(new_workspace):  # noqa: F811
     user = new_workspace()
     user.home = user.folder.with_name("far home")
     user.there = user.home / ODD / "epforge/remote"
-    runtime = user.there / find_payload(host_platform()).name
+    runtime = user.there / find_payload(host_platform(), Sources()).name
     (runtime / "bin").mkdir(parents=True)
     (runtime / CONTENTS).write_text("{}")
     script(runtime / "bin/python3", f'exec {shlex.quote(sys.executable)} "$@"')

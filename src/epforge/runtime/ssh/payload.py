@@ -72,7 +72,7 @@ class Payload:
         return _members_in(carried)
 
 
-def find_payload(target: str) -> Payload:
+def find_payload(target: str, sources: Sources) -> Payload:
     """It has the versions that are here, so that a result does not depend on where it was had."""
     import importlib.metadata  # Slow.
 
@@ -80,7 +80,8 @@ def find_payload(target: str) -> Payload:
     version = f"3.{min(sys.version_info.minor, max(known, default=0))}"
     if (python := read_lock(f"python-{version}-{target}")) is None:
         raise HostError(f"epforge has no Python for {target}.")
-    names = ("numpy", "onnx", "onnxruntime")
+    # epforge does not pin NumPy, so a bundle has whichever was newest.
+    names = ("onnx", "onnxruntime") if sources.bundle else ("numpy", "onnx", "onnxruntime")
     requirements = tuple(f"{name}=={importlib.metadata.version(name)}" for name in names)
     return Payload(target, version, python, requirements)
 

@@ -58,7 +58,7 @@ def connect(
         # No live line here, because ssh may ask for a password.
         progress.say(f"Connecting to {destination}")
         with linked(destination, progress) as link:
-            payload = find_payload(_platform_of(link))
+            payload = find_payload(_platform_of(link), sources)
             link.stage = "making its cache folder"
             place = _DEFAULT_FOLDER if folder is None else shlex.quote(f"{folder}/epforge")
             link.folder = link.ask_shell(_ENTER.format(folder=place, mark=MARK))
