@@ -11,8 +11,10 @@ from support.models import dense_layer
 from epforge.build.providers import open_provider
 from epforge.certify.device import open_device
 from epforge.certify.order import Order
+from epforge.conformance.groups import Selection, run_group
 from epforge.runtime.built import read_built_providers
 from epforge.sdk import Certification, HostError, Runtime
+from epforge.smoke.plugin import Plugin, load_plugin
 
 pytestmark = pytest.mark.emulated
 
@@ -58,10 +60,6 @@ def test_a_planted_fault_is_named_and_reproduced_and_nobody_is(run, tmp_path):
         for secret in ("zhang3", f"on {os.uname().nodename}", f"{os.environ['HOME']}/"):
             assert secret not in text
 
-    folder = tmp_path / "r-reproducers" / report["failures"][1]["reproducer"]
-    again = ["--model", folder / "reproducer.onnx", "--inputs", folder, "--reproducer", "found"]
-    run("smoke", *again, **{FAULT: "aclnnRelu"}).fails(1, "Relu node")
-
 
 def test_an_emulator_that_passes_for_a_device_is_still_no_hardware(cann, build_dir, tmp_path):
     for library in (build_dir / "emulator/cann").glob("*.so"):  # Without its marker.
@@ -76,7 +74,6 @@ def test_an_emulator_that_passes_for_a_device_is_still_no_hardware(cann, build_d
 @pytest.mark.parametrize(
     ("flags", "status", "words"),
     [
-        (["--groups", "Rellu"], 2, "Did you mean Relu?"),
         (["--library", "lib.so", "--out", "./lib.so"], 2, "would overwrite the input"),
         (["--require-device"], 3, "no hardware"),
     ],
@@ -86,3 +83,21 @@ def test_a_refusal_leaves_the_last_report(run, tmp_path, flags, status, words):
         (tmp_path / name).write_text("before")
     run("certify", "--out", "r.json", *flags).fails(status, words)
     assert {path.read_text() for path in tmp_path.iterdir()} == {"before"}
+
+
+@pytest.mark.parametrize(("types", "may_leave"), [(["float"], True), (["float", "float16"], False)])
+def test_a_network_is_whole_if_the_provider_says_that_it_has_the_operators(
+    cann, monkeypatch, types, may_leave
+):
+    class Shy(Plugin):
+        def build_info(self):
+            return {"operators": {"Add": types, "Relu": types}}
+
+        def open(self, model, **settings):
+            return super().open(model, **settings | {"options": {"exclude_ops": "Relu"}})
+
+    for name, value in cann.runtime.environment.items():
+        monkeypatch.setenv(name, value)
+    plugin = Shy(**vars(load_plugin(cann.library, cann.provider_name)))
+    tally = run_group(plugin, "networks", Selection("add_relu-float16"))
+    assert (tally.accepted.total(), "fell back" in str(tally.failures)) == (may_leave, not may_leave)

@@ -120,6 +120,9 @@ def test_a_fault_is_traced_to_its_operator_in_whole_networks(server, user):
         assert (
             user.folder / f"{ALIAS}-reproducers" / each["reproducer"] / "reproducer.onnx"
         ).exists()
+    folder = user.folder / f"{ALIAS}-reproducers" / failures[0]["reproducer"]
+    again = ["--model", folder / "reproducer.onnx", "--inputs", folder]
+    user.epforge("smoke", *again, **FAULT).fails(1, "Relu node")
     assert certify(server, user, *flags, *failures[0]["flags"], **FAULT)["failures"] == failures[:1]
     assert certify(server, user, *flags, *failures[0]["flags"])["failures"] == []
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import onnx
 import pytest
 from orchestrator.support import EPFORGE, appended, script
 from release.sshd import ALIAS, USER
@@ -204,6 +205,19 @@ def test_a_full_disk_at_each_stage(server, user):
             user.build(*flags).fails(3, full)
     assert is_tidy(server, disk / "epforge/remote")
     user.build(*flags).ok()
+
+
+def test_a_file_that_was_removed_here_is_missed_there_too(server, user):
+    folder = user.folder / ODD
+    folder.mkdir()
+    external = {"save_as_external_data": True, "location": "权 重", "size_threshold": 0}
+    onnx.save(onnx.load(user.provider / "model.onnx"), folder / "m.onnx", **external)
+    flags = [*HOST, f"--model={ODD}/m.onnx", "--no-optimize"]
+    user.smoke(*flags, "--tiny-fault", "refuse").fails(1, "fell back to the CPU")
+
+    (folder / "权 重").unlink()
+    done = user.smoke(*flags).fails(2, f"{folder}/权 重", "is missing")
+    assert "epforge/remote" not in done.stderr
 
 
 def test_damaged_files_there_are_sent_again(server, user):

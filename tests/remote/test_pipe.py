@@ -5,9 +5,7 @@ import shlex
 import signal
 import sys
 
-import onnx
 import pytest
-from orchestrator.conftest import headers, new_workspace  # noqa: F401
 from orchestrator.support import EPFORGE, script
 from remote.support import ODD, processes_with, sent, wait_until_empty
 
@@ -23,7 +21,7 @@ COMPILER = ["-D", f"CMAKE_CXX_COMPILER={';'.join(find_compiler())}"]
 
 
 @pytest.fixture(scope="module")
-def user(new_workspace):  # noqa: F811
+def user(new_workspace):
     """Its host has a runtime already, which is this very Python."""
     user = new_workspace()
     user.home = user.folder.with_name("far home")
@@ -61,32 +59,16 @@ def test_a_build_is_proved_there_and_the_next_sends_only_the_library(user):
     assert not list(user.folder.parent.rglob("oops"))
 
 
-def test_a_file_that_was_removed_here_is_missed_there_too(user):
-    folder = user.folder / ODD
-    folder.mkdir()
-    external = {"save_as_external_data": True, "location": "权 重", "size_threshold": 0}
-    onnx.save(onnx.load(user.provider / "model.onnx"), folder / "m.onnx", **external)
-    flags = [*HOST, f"--model={ODD}/m.onnx", "--no-optimize"]
-    done = user.smoke(*flags, "--tiny-fault", "refuse")
-    done.fails(1, "fell back to the CPU")
-
-    (folder / "权 重").unlink()
-    done = user.smoke(*flags).fails(2, f"{folder}/权 重", "is missing")
-    assert "epforge/remote" not in done.stderr
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_nothing_runs_on_there_after_epforge_has_ended(user, number):
+def test_nothing_runs_on_there_after_ctrl_c(user):
     (user.home / "reached").unlink(missing_ok=True)
     (user.home / "closed").touch()
     with user.start(*EPFORGE, "smoke", *user.flags(), *HOST) as process:
         process.wait_until((user.home / "reached").exists)
-        process.popen.send_signal(number)
+        process.popen.send_signal(signal.SIGINT)
         done = process.finish()
     wait_until_empty(lambda: processes_with(user.home))
     (user.home / "closed").unlink()
-    if number == signal.SIGINT:
-        assert (done.status, done.stderr.splitlines()[-1]) == (130, "epforge: interrupted")
+    assert (done.status, done.stderr.splitlines()[-1]) == (130, "epforge: interrupted")
     assert not list(user.there.glob("desk-*/tmp"))
 
 

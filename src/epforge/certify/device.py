@@ -56,7 +56,7 @@ def open_device(order: Order, certification: Certification) -> tuple[BuiltProvid
 
 
 def _ask(provider: BuiltProvider) -> Device:
-    from epforge.conformance.groups import operators_of
+    from epforge.conformance.reach import operators_of
     from epforge.smoke.plugin import ORT_VERSION, NoDeviceError, load_plugin
 
     try:

@@ -71,8 +71,10 @@ def _summary(report: Report) -> Iterator[str]:
             sum(len(each["failures"]) for each in results),
         ]
         for title, results in parts.items()
+        if results
     ]
-    yield _table(["Checks", "Cases", "Accepted", "Failed"], rows)
+    if rows:
+        yield _table(["Checks", "Cases", "Accepted", "Failed"], rows)
     if report["case"]:
         yield f"**Only the case {_text(report['case'])} was run.**"
     elif left_out := set(ALL_GROUPS) - set(groups):

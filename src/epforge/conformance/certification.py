@@ -11,7 +11,8 @@ from typing import Any
 from epforge.base.child import Child, Reply
 from epforge.base.errors import CheckError
 from epforge.conformance import accepted
-from epforge.conformance.groups import Selection, is_reduced, operators_of, run_group
+from epforge.conformance.groups import Selection, run_group
+from epforge.conformance.reach import is_reduced, operators_of
 from epforge.conformance.suite import GROUPS, Tally
 from epforge.runtime.built import BuiltProvider
 from epforge.smoke.plugin import Plugin, load_plugin

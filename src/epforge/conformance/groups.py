@@ -2,19 +2,18 @@
 
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from epforge.base.errors import CheckError
 from epforge.conformance.case import Case, Run
 from epforge.conformance.graphs import graph_cases
 from epforge.conformance.invalid import MISUSES, check_misuse, misuse_case
+from epforge.conformance.reach import open_whole
 from epforge.conformance.sizes import SIZES, check_size, size_case
 from epforge.conformance.suite import GROUPS, Tally, cases_in, check_concurrent_runs, run_cases
 from epforge.models import NAMES, generate
-from epforge.smoke.plugin import PlacementError, Plugin, open_on_cpu
+from epforge.smoke.plugin import Plugin, open_on_cpu
 from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 
 #: What `epforge conformance` runs. A provider may refuse any of their nodes.
@@ -72,12 +71,11 @@ def _checks(group: str, selection: Selection) -> Iterator[tuple[str, Callable[[P
             yield case.name, partial(check_concurrent_runs, case=case)
     elif group == "sizes":
         for name in filter(selection.has, SIZES):
-            yield name, partial(_as_whole_as_it_can, partial(check_size, name=name))
+            yield name, partial(check_size, name=name, within_reach=True)
     else:
         for name in filter(selection.has, _NETWORKS):
             network, dtype = _NETWORKS[name]
-            check = partial(check_network, name=network, dtype=dtype)
-            yield name, partial(_as_whole_as_it_can, check)
+            yield name, partial(check_network, name=network, dtype=dtype, within_reach=True)
 
 
 def cases_named(group: str, names: Collection[str]) -> Iterator[Case]:
@@ -96,31 +94,6 @@ def cases_named(group: str, names: Collection[str]) -> Iterator[Case]:
     return (case for case in cases if case.name in names)
 
 
-def operators_of(plugin: Plugin) -> Collection[str]:
-    return list(_build_info(plugin).get("operators", ()))
-
-
-def is_reduced(plugin: Plugin) -> bool:
-    return bool(_build_info(plugin).get("reduced"))
-
-
-def _build_info(plugin: Plugin) -> dict[str, Any]:
-    with suppress(AttributeError):  # A provider need not be built on the core.
-        return plugin.build_info()
-    return {}
-
-
-def _as_whole_as_it_can(check: Callable[..., int], plugin: Plugin) -> int:
-    """A young or a reduced provider leaves nodes to the CPU. Its numbers must still be right."""
-    try:
-        return check(plugin)
-    except PlacementError as error:
-        own = {name.rpartition(":")[2] for name in operators_of(plugin)}
-        if own.issuperset(error.placement.cpu_nodes) and not is_reduced(plugin):
-            raise
-    return check(plugin, allow_cpu=True)
-
-
 def _network_case(name: str, dtype: str) -> Case:
     network = generate(name, dtype)
     # The last two replay graphs, on new data.
@@ -131,9 +104,9 @@ def _network_case(name: str, dtype: str) -> Case:
     return Case(f"{name}-{dtype}", "", network.model, runs, optimize=True)
 
 
-def check_network(plugin: Plugin, name: str, dtype: str, *, allow_cpu: bool = False) -> int:
+def check_network(plugin: Plugin, name: str, dtype: str, *, within_reach: bool = False) -> int:
     case = _network_case(name, dtype)
-    session, cpu = plugin.open(case.model, allow_cpu=allow_cpu), open_on_cpu(case.model)
+    session, cpu = open_whole(plugin, case, within_reach=within_reach), open_on_cpu(case.model)
     if not session.placement.partitions:
         return 0
     allowed = NETWORK_TOLERANCE["fp16" if dtype == "float16" else plugin.precision]

@@ -6,6 +6,7 @@ from onnx import helper
 
 from epforge.base.arrays import Feeds
 from epforge.conformance.case import Case, Run
+from epforge.conformance.reach import open_whole
 from epforge.conformance.tolerance import tolerance_for
 from epforge.smoke.plugin import Plugin, open_on_cpu
 from epforge.verify.compare import check_close
@@ -60,9 +61,9 @@ def size_case(name: str) -> Case:
     return Case(name, "", model, [Run(_feeds(model, seed)) for seed in range(2)])
 
 
-def check_size(plugin: Plugin, name: str, *, allow_cpu: bool = False) -> int:
+def check_size(plugin: Plugin, name: str, *, within_reach: bool = False) -> int:
     case = size_case(name)
-    session = plugin.open(case.model, optimize=False, allow_cpu=allow_cpu)
+    session = open_whole(plugin, case, within_reach=within_reach)
     if not session.placement.partitions:
         return 0
     cpu, tolerance = open_on_cpu(case.model), tolerance_for(case, plugin.precision)

@@ -1,0 +1,1 @@
+from orchestrator.conftest import headers, new_workspace  # noqa: F401
