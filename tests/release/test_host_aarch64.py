@@ -26,7 +26,10 @@ def test_an_aarch64_host_gets_its_own_python_and_library(user):
 
     qemu = prepare_interpreter("linux-aarch64", newest_ort(), Sources(), Progress())
     [python] = user.folder.glob("far/.cache/epforge/remote/runtime-*/bin/python3")
-    words = shlex.join(["env", *map("=".join, qemu.environment.items()), *qemu.command[:-1]])
+    program, _, cpu, _, sysroot, _ = qemu.command
+    # As variables, the settings also hold for the programs that this Python starts.
+    settings = {"QEMU_EXECVE": program, "QEMU_CPU": cpu, "QEMU_LD_PREFIX": sysroot}
+    words = shlex.join(["env", *map("=".join, (settings | qemu.environment).items()), program])
     real = shlex.quote(str(python.resolve()))
     python.unlink()
     script(python, f'exec {words} {real} "$@"')

@@ -22,8 +22,7 @@ from epforge.verify.result import SmokeResult
 from epforge.verify.smoke import run_smoke
 
 #: Only the compiler reads these. Editing one changes nothing to send but the library.
-_SOURCE_SUFFIXES = {".c", ".cc", ".cmake", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".in", ".inc"}
-_SOURCE_NAMES = {"CMakeLists.txt", "symbols.txt"}
+_SOURCE_SUFFIXES = {".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".inc"}
 
 
 def request_for(request: Request, machine: Machine, progress: Progress) -> Request:
@@ -76,9 +75,7 @@ def _copy_host_sdk(provider: Provider, given: Mapping[str, Any], folder: Path) -
 
 def provider_files(provider: Provider) -> Iterator[Path]:
     """All of its folder that its Python might read."""
-    for path in _files_in(provider.directory):
-        if path.suffix not in _SOURCE_SUFFIXES and path.name not in _SOURCE_NAMES:
-            yield path
+    return (path for path in _files_in(provider.directory) if path.suffix not in _SOURCE_SUFFIXES)
 
 
 def _files_in(folder: Path) -> Iterator[Path]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from epforge import __version__
-from epforge.base.errors import CheckError, UsageError
+from epforge.base.errors import CheckError, EpforgeError, UsageError
 from epforge.base.files import sha256
 from epforge.base.progress import Progress
 from epforge.base.resources import processor_name
@@ -78,7 +78,11 @@ def certify(order: Order, reproducers: Path, progress: Progress) -> dict[str, An
 def _examine(order: Order) -> list[Check]:
     """`doctor`'s lines, but for those of the tools that only a build needs."""
     options = sdk_options(order.provider, order.options, require_device=order.require_device)
-    return [check_python(), check_onnxruntime(), *load_sdk(order.provider).diagnose(options)]
+    try:
+        own = load_sdk(order.provider).diagnose(options)
+    except (EpforgeError, OSError) as error:  # It may look for sources that this machine lacks.
+        own = [Check(order.provider.name, "warning", f"Its checks did not run: {error}")]
+    return [check_python(), check_onnxruntime(), *own]
 
 
 def _try_models(
