@@ -100,4 +100,7 @@ def test_a_network_is_whole_if_the_provider_says_that_it_has_the_operators(
         monkeypatch.setenv(name, value)
     plugin = Shy(**vars(load_plugin(cann.library, cann.provider_name)))
     tally = run_group(plugin, "networks", Selection("add_relu-float16"))
-    assert (tally.accepted.total(), "fell back" in str(tally.failures)) == (may_leave, not may_leave)
+    assert (tally.accepted.total(), "fell back" in str(tally.failures)) == (
+        may_leave,
+        not may_leave,
+    )

@@ -1,6 +1,6 @@
 """A real sshd on loopback, with a user of its own, behind a relay that can cut the connection.
 
-The user and the small disks exist only in the server's mount namespace, so nothing outlives it.
+Its user, its /dev and its small disk exist only in its mount namespace, so nothing outlives it.
 """
 
 import os
@@ -106,6 +106,10 @@ class Server:
             mount --bind {folder}/passwd /etc/passwd
             mount -t tmpfs tmpfs /run && mkdir /run/sshd
             mount -t tmpfs -o size=700m,uid={self.uid} tmpfs {folder}/disk
+            for name in null random urandom zero; do
+                touch {folder}/dev/$name && mount --bind /dev/$name {folder}/dev/$name
+            done
+            mount --rbind {folder}/dev /dev
             exec {SSHD} -D -f {folder}/sshd_config -E {self.log}"""
         self.process = stack.enter_context(
             subprocess.Popen(["unshare", "--mount", "sh", "-c", start])
@@ -118,7 +122,7 @@ class Server:
 
     def _lay_out(self):
         self.folder.chmod(0o755)
-        for name in ("tools", "client", "disk"):
+        for name in ("tools", "client", "dev", "disk"):
             (self.folder / name).mkdir()
         for name in TOOLS:
             (self.folder / "tools" / name).symlink_to(shutil.which(name))

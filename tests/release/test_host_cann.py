@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 import pytest
 from cann.toolkit.machine import install_old
+from cann.toolkit.test_on_emulator import pose
 from orchestrator.support import ROOT, contents, copy_checkout, replace
 from release.sshd import ALIAS, USER
 from release.support import run_long
@@ -125,6 +126,31 @@ def test_a_fault_is_traced_to_its_operator_in_whole_networks(server, user):
     user.epforge("smoke", *again, **FAULT).fails(1, "Relu node")
     assert certify(server, user, *flags, *failures[0]["flags"], **FAULT)["failures"] == failures[:1]
     assert certify(server, user, *flags, *failures[0]["flags"])["failures"] == []
+
+
+def test_a_device_there_runs_on_the_hosts_own_libraries(server, user):
+    """The emulator poses as the toolkit, which fools `build` and must not fool `certify`."""
+    home = install_old(server.home / "Ascend", "8.1.RC1", os.uname().machine)
+    nodes = [server.folder / "dev" / name for name in ("davinci0", "davinci_manager")]
+    try:
+        pose(home, next(user.folder.glob("build/*")), ".")
+        for node in nodes:
+            node.touch()
+            node.chmod(0o666)
+        flags = ["--cann-sdk", "stub", "--require-device"]
+        runtime = (
+            epforge(user, "build", *flags, "--json").ok().json()["providers"]["cann"]["runtime"]
+        )
+        assert runtime["description"] == f"1 x Ascend910B3, with CANN 8.1.RC1 in {home}"
+        assert runtime["environment"]["ASCEND_OPP_PATH"] == str(home / "opp")
+        quick = ["--groups", "networks", "--case", "matmul-float32", "--no-bench"]
+        epforge(user, "certify", *flags, *quick, "--out", "no.json").fails(3, "a stand-in")
+        doctor = {each["name"]: each["detail"] for each in certify(server, user, *quick)["doctor"]}
+        assert doctor["toolkit"].startswith("CANN 8.1.RC1 in ~/Ascend/")
+    finally:
+        shutil.rmtree(server.home / "Ascend")
+        for node in nodes:
+            node.unlink(missing_ok=True)
 
 
 def test_the_hosts_toolkit_is_compiled_against_with_nothing_sourced(server, user):
