@@ -103,7 +103,8 @@ core_library(epforge_core_passes USES epforge_core_ops SOURCES
 core_library(epforge_core_rewrites USES epforge_core_passes SOURCES
   passes/epilogue.cc
   passes/folding.cc
-  passes/layout.cc)
+  passes/layout.cc
+  passes/projections.cc)
 
 core_library(epforge_core_compiled USES epforge_core_ops SOURCES
   compiled/archive.cc
@@ -125,6 +126,7 @@ core_library(epforge_core_exec USES epforge_core_passes epforge_core_compiled SO
   exec/context.cc
   exec/executor.cc
   exec/launches.cc
+  exec/mapped.cc
   exec/partition.cc
   exec/placement.cc
   exec/plan.cc

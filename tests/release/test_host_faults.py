@@ -5,9 +5,11 @@ import shutil
 import signal
 from pathlib import Path
 
+import onnx
 import pytest
 from orchestrator.support import EPFORGE, appended, script
 from release.sshd import ALIAS, USER
+from release.support import run_long
 from remote.support import ODD, sent, wait_until_empty
 
 pytestmark = pytest.mark.release
@@ -205,6 +207,19 @@ def test_a_full_disk_at_each_stage(server, user):
     user.build(*flags).ok()
 
 
+def test_a_file_that_was_removed_here_is_missed_there_too(server, user):
+    folder = user.folder / ODD
+    folder.mkdir()
+    external = {"save_as_external_data": True, "location": "权 重", "size_threshold": 0}
+    onnx.save(onnx.load(user.provider / "model.onnx"), folder / "m.onnx", **external)
+    flags = [*HOST, f"--model={ODD}/m.onnx", "--no-optimize"]
+    user.smoke(*flags, "--tiny-fault", "refuse").fails(1, "fell back to the CPU")
+
+    (folder / "权 重").unlink()
+    done = user.smoke(*flags).fails(2, f"{folder}/权 重", "is missing")
+    assert "epforge/remote" not in done.stderr
+
+
 def test_damaged_files_there_are_sent_again(server, user):
     next(server.cache.glob("runtime-*/lib/*/site-packages/onnx/checker.py")).unlink()
     library = user.library.read_bytes()
@@ -221,3 +236,11 @@ def test_another_users_folder_is_not_run(server, user):
     (folder := Path(server.folder, "shared/epforge/remote")).mkdir(parents=True)
     folder.chmod(0o777)
     user.smoke(*HOST, "--host-dir", server.folder / "shared").fails(3, "belongs to another user")
+
+
+def test_a_bundle_supplies_what_is_sent(server, user):
+    fetch = ["fetch", "--providers", "tiny", "--out", "bundle", "--with-python"]
+    run_long(user, *EPFORGE, *fetch).ok()
+    closed = {"EPFORGE_CACHE_DIR": user.folder / "empty cache", "PIP_NO_INDEX": "1"}
+    flags = [*HOST, "--offline", "bundle", "--conda-channel", "bundle/wheels"]
+    assert "Sending Python" in user.smoke(*flags, **closed).ok().stderr

@@ -103,6 +103,8 @@ constexpr Option kOptions[] = {
      SetRefusal<&Settings::refuses_fp32_convolution>},
     {"repeatable", "EPFORGE_CANN_EMULATOR_REPEATABLE", "accept", "accept or refuse",
      SetRefusal<&Settings::refuses_repetition>},
+    {"shortcuts", "EPFORGE_CANN_EMULATOR_SHORTCUTS", "accept", "accept or refuse",
+     SetRefusal<&Settings::refuses_shortcuts>},
     {"wrong_result", "EPFORGE_CANN_EMULATOR_WRONG_RESULT", "", "an operator such as aclnnRelu",
      SetOperator<&Settings::wrong_result>},
     {"refuse", "EPFORGE_CANN_EMULATOR_REFUSE", "", "an operator such as aclnnRelu",

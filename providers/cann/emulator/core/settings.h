@@ -29,6 +29,7 @@ struct Settings {
   Kernels kernels;
   bool refuses_fp32_convolution;
   bool refuses_repetition;
+  bool refuses_shortcuts;
   std::string wrong_result;
   // The operator whose GetWorkspaceSize turns every call down.
   std::string refuse;

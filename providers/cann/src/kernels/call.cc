@@ -8,7 +8,9 @@ namespace epforge::cann {
 namespace {
 
 // Convolution and the pools reject the plain format, and the others take either.
-aclFormat FormatOf(size_t rank) {
+aclFormat FormatOf(const Tensor& tensor, size_t rank) {
+  if (tensor.is_blocked) return ACL_FORMAT_FRACTAL_NZ;
+  if (tensor.is_plain) return ACL_FORMAT_ND;
   if (rank == 3) return ACL_FORMAT_NCL;
   if (rank == 4) return ACL_FORMAT_NCHW;
   return rank == 5 ? ACL_FORMAT_NCDHW : ACL_FORMAT_ND;
@@ -57,6 +59,10 @@ Arguments::~Arguments() {
 }
 
 aclTensor* Arguments::Convert(const Tensor& tensor) {
+  if (tensor.object) {
+    has_plain_order_ = false;
+    return tensor.object;
+  }
   const View view = tensor.Layout();
   const size_t rank = view.shape.size();
   if (rank > kMaxRank) Fail("the shape ", view.shape, " has more axes than CANN's ", kMaxRank);
@@ -64,8 +70,8 @@ aclTensor* Arguments::Convert(const Tensor& tensor) {
   return Keep(
       tensors_, "aclCreateTensor",
       Acl().aclCreateTensor(view.shape.data(), rank, AclType(tensor.type), view.strides.data(),
-                            view.offset, tensor.is_plain ? ACL_FORMAT_ND : FormatOf(rank),
-                            tensor.shape.data(), tensor.shape.size(), addresses_(tensor.data)));
+                            view.offset, FormatOf(tensor, rank), tensor.shape.data(),
+                            tensor.shape.size(), addresses_(tensor.data)));
 }
 
 aclScalar* Arguments::Convert(const Scalar& scalar) {
@@ -118,6 +124,7 @@ void Arguments::Release() {
 void OperandHash::Add(const Tensor& tensor) {
   Add(tensor.type);
   Add(tensor.is_plain);
+  Add(tensor.is_blocked);
   Add(tensor.shape);
   if (!tensor.view) return;
   Add(tensor.view->shape);
@@ -170,7 +177,10 @@ Prepared AnyCall::PrepareOrFail(Arguments& arguments) const {
   const Prepared prepared = Prepare(arguments);
   if (prepared.status == ACL_SUCCESS) return prepared;
   const std::string message = DescribeFailure(function.FirstPhase(), prepared.status);
-  if (prepared.status == kInvalidOperand) throw Rejection(message);
+  if (prepared.status == kInvalidOperand || prepared.status == kNoResult ||
+      prepared.status == kNoKernel) {
+    throw Rejection(message);
+  }
   Fail(message);
 }
 
