@@ -17,11 +17,6 @@ ChipLimits OlderChip() {
   limits.has_fused_kernels = false;
   limits.has_float32_max_pool = false;
   limits.has_int64_kernels = false;
-  return limits;
-}
-
-ChipLimits Ascend310P() {
-  ChipLimits limits = OlderChip();
   limits.has_exact_int32_choices = false;
   limits.rounds_large_floats = false;
   return limits;
@@ -34,7 +29,7 @@ ChipLimits Ascend310P() {
 }
 
 ChipLimits First910() {
-  ChipLimits limits = Ascend310P();
+  ChipLimits limits = OlderChip();
   limits.sorts_float32 = false;
   limits.can_capture = false;
   return limits;
