@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from cann.emulator.control import B310, CHIPS, FIRST_910, P310
 from cann.provider.support import counting, kernels
+from onnx.numpy_helper import from_array
 from support.checks import Checked, check_network, error_of, open_with_report
 from support.models import floats, parse
 
@@ -79,6 +80,7 @@ def check_casts(cann):
         np.testing.assert_array_max_ulp(result, real, 1)
         np.testing.assert_array_equal(result[abs(real) < 2**31], real[abs(real) < 2**31])
         real = real[real.astype(float) < float(np.iinfo(source).max)]
+        real = np.concatenate([real, real * np.float32(0.75), real * np.float32(0.999)])
         check_exact(cann, cast_to(source), real, expected=real.astype(source))
 
 
@@ -119,14 +121,23 @@ def check_indices(cann):
         assert "out of range" in error_of(checked.session.run, feeds)
 
 
-def check_batch_norm(cann):
+def check_batch_norm(cann, emulator):
     for name, dtype in [("float", "float32"), ("float16", "float16")]:
-        parameters = ", ".join(f"{name}[3] {each}" for each in "sbmv")
+        x = floats(2, 3, 5).astype(dtype)
+        statistics = {each: abs(floats(3, seed=n)).astype(dtype) for n, each in enumerate("sbmv")}
+        inputs = ", ".join(f"{name}[3] {each}" for each in statistics)
         model = parse(
-            f"({name}[2, 3, 5] x, {parameters}) => (y) {{ y = BatchNormalization(x, s, b, m, v) }}"
+            f"({name}[2, 3, 5] x, {inputs}) => (y) {{ y = BatchNormalization(x, s, b, m, v) }}"
         )
-        feeds = {each: abs(floats(3, seed=n)).astype(dtype) for n, each in enumerate("sbmv")}
-        Checked(cann, model).run(x=floats(2, 3, 5).astype(dtype), **feeds)
+        Checked(cann, model).run(x=x, **statistics)
+
+        del model.graph.input[1:]
+        model.graph.initializer.extend(from_array(v, each) for each, v in statistics.items())
+        checked = Checked(cann, model)
+        with counting(emulator) as counts:
+            checked.run(x=x)
+        in_parts = {"Sub", "Mul", "Add", *["InplaceCopy"] * (dtype == "float16")}
+        assert set(kernels(counts)) == (in_parts if cann.chip == B310 else {"BatchNorm"})
 
 
 def check_refusals(cann, folder):
@@ -143,7 +154,7 @@ def check_refusals(cann, folder):
 
 
 @pytest.mark.parametrize("soc", CHIPS)
-def test_smoke_models_and_hard_nodes(host, soc, tmp_path):
+def test_smoke_models_and_hard_nodes(host, emulator, soc, tmp_path):
     """One test for each chip, because each needs a process."""
     cann = host.load(soc=soc)
     check_integers(cann)
@@ -151,7 +162,7 @@ def test_smoke_models_and_hard_nodes(host, soc, tmp_path):
     check_floats(cann)
     check_scatters(cann)
     check_indices(cann)
-    check_batch_norm(cann)
+    check_batch_norm(cann, emulator)
     check_refusals(cann, tmp_path)
     manifest = read_manifest(host.built.directory / "provider.toml")
     for name in manifest.smoke_models:
@@ -159,15 +170,20 @@ def test_smoke_models_and_hard_nodes(host, soc, tmp_path):
         check_network(cann, cann.open(network.model), network, network.feeds())
 
 
-INT64, FLOAT = 9, 0
+FLOAT, INT64, DOUBLE = 0, 9, 11
+
+
+def logged_calls(folder):
+    [log] = folder.glob("calls-*")
+    return [json.loads(line) for line in log.read_text().splitlines()]
 
 
 def runs_on_the_ai_cpu(call):
     """On the chips before the A2. These are the calls that ordinary models come near."""
     objects = [each for each in call["args"] if isinstance(each, dict)]
     types = [each["tensor"]["type"] for each in objects if "tensor" in each]
-    if call["op"] == "Cast":
-        return set(types) == {INT64, FLOAT}
+    if call["op"] in ("Cast", "InplaceCopy"):
+        return set(types) == {INT64, FLOAT} or DOUBLE in types
     return call["op"] in {"Amin", "Amax", "Abs", "Neg", "ConstantPadNd"} and INT64 in types
 
 
@@ -179,14 +195,28 @@ def test_a_310p_keeps_int64_off_its_cpu_cores(host, tmp_path):
         positive = Abs(negated)
         padded = Pad(positive, pads)
         weights = Cast<to = 1>(padded)
-        rows = Gather(table, ids)
+        reals = Cast<to = 1>(ids)
+        places = Cast<to = 7>(reals)
+        rows = Gather(table, places)
         y = MatMul(weights, rows)
     }""")
     Checked(cann, model).run(table=floats(9, 4), ids=np.arange(-3, 3), mask=np.int64([1, 0, 1, 1]))
-    [log] = tmp_path.glob("calls-*")
-    calls = [json.loads(line) for line in log.read_text().splitlines()]
+    calls = logged_calls(tmp_path)
     assert "GatherV2" in {call["op"] for call in calls}
     assert [call for call in calls if runs_on_the_ai_cpu(call)] == []
+
+
+def test_copies_write_their_targets_in_order(host, tmp_path):
+    """Otherwise CANN would use the CPU cores. A 310B's transposed convolution interleaves."""
+    cann = host.load(soc=B310, call_log=tmp_path)
+    model = parse("""(float[1, 4, 5, 6] x, float[4, 3, 2, 2] w) => (y) {
+        y = ConvTranspose<strides = [2, 2]>(x, w)
+    }""")
+    Checked(cann, model).run(x=floats(1, 4, 5, 6), w=floats(4, 3, 2, 2))
+    copies = [call for call in logged_calls(tmp_path) if call["op"] == "InplaceCopy"]
+    strides = [call["args"][0]["tensor"]["strides"] for call in copies]
+    assert strides
+    assert strides == [sorted(each, reverse=True) for each in strides]
 
 
 def test_an_average_of_tiles_is_one_call(cann, emulator):

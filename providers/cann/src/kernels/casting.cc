@@ -38,6 +38,28 @@ void Int64ToFloat(Launcher& l, const Tensor& from, const Tensor& to) {
   l.Call(ACLNN(Add), low, carried, Real(0x1p32), to);
 }
 
+// Cuts each number into three floats that int32 holds: a multiple of 2^32, and the rest in two.
+void FloatToInt64(Launcher& l, const Tensor& from, const Tensor& to) {
+  const int64_t count = to.shape[0];
+  const int64_t stride = kMemoryRules.Footprint(BytesOf(from.type, count)) / sizeof(float);
+  const auto part = [&](const Tensor& parts, int64_t index) {
+    return Tensor{parts.data + index * BytesOf(parts.type, stride), parts.type, {count}};
+  };
+  const Tensor cut = l.Floats({3 * stride});
+  const Tensor high = part(cut, 0);
+  const Tensor middle = part(cut, 1);
+  const Tensor low = part(cut, 2);
+  l.Call(ACLNN(Muls), from, Real(0x1p-32), high);
+  l.Call(ACLNN(Round), high, high);
+  l.Call(ACLNN(Sub), from, high, Real(0x1p32), middle);
+  l.Call(ACLNN(Clamp), middle, Real(-0x1p30), Real(0x1p30), low);
+  l.Call(ACLNN(Sub), middle, low, Real(1), middle);
+  const Tensor whole = l.Temporary(to.type, cut.shape);
+  ConvertThrough(l, cut, DataType::kInt32, whole);
+  l.Call(ACLNN(Add), part(whole, 2), part(whole, 1), Scalar{to.type, 1}, to);
+  l.Call(ACLNN(Add), to, part(whole, 0), Scalar{to.type, 0x1p32}, to);
+}
+
 void LaunchCast(Launcher& l) {
   const Tensor from = l.In(0).Flat();
   const Tensor to = l.Out().Flat();
@@ -49,8 +71,7 @@ void LaunchCast(Launcher& l) {
     return source.Has(from.type) && target.Has(to.type);
   };
   if (is(DataType::kInt64, DataType::kFloat)) return Int64ToFloat(l, from, to);
-  // CANN 8.1 would go through int32.
-  if (is(DataType::kFloat, DataType::kInt64)) return ConvertThrough(l, from, DataType::kDouble, to);
+  if (is(DataType::kFloat, DataType::kInt64)) return FloatToInt64(l, from, to);
   if (is({DataType::kFloat16, DataType::kInt8}, DataType::kInt64) || is(DataType::kFloat, kBytes) ||
       is(DataType::kUint8, DataType::kBool)) {
     return ConvertThrough(l, from, DataType::kInt32, to);
@@ -66,7 +87,11 @@ void CheckCast(const Graph& graph, const Op& op, const Chip&) {
 }
 
 const KernelRegistration kRegistration{
-    {OpKind::kCast, kImportedTypes, {"Cast", "Add", "Clamp", "Sub"}, LaunchCast, CheckCast},
+    {OpKind::kCast,
+     kImportedTypes,
+     {"Cast", "Add", "Clamp", "Muls", "Round", "Sub"},
+     LaunchCast,
+     CheckCast},
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "kernels/copying.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace epforge::cann {
 namespace {
@@ -15,6 +16,24 @@ std::optional<Tensor> AsRun(const Tensor& tensor, const View& view) {
   return Tensor{tensor.data + skipped, tensor.type, view.shape};
 }
 
+// Both views, with their axes in the order in which the target's lie in memory. CANN reads any view
+// on the AI Core, but writes a slice with swapped axes on the device's slow CPU cores.
+std::vector<View> InOrderOfTarget(const View& source, const View& target) {
+  Shape order(target.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return target.strides[a] > target.strides[b]; });
+  const auto reorder = [&](const View& view) {
+    View ordered{{}, {}, view.offset};
+    for (int64_t axis : order) {
+      ordered.shape.push_back(view.shape[axis]);
+      ordered.strides.push_back(view.strides[axis]);
+    }
+    return ordered;
+  };
+  return {reorder(source), reorder(target)};
+}
+
 }  // namespace
 
 std::optional<Tensor> RunOf(const Tensor& tensor) {
@@ -22,7 +41,7 @@ std::optional<Tensor> RunOf(const Tensor& tensor) {
 }
 
 void Copy(Launcher& l, const Tensor& from, const Tensor& to) {
-  std::vector<View> views{from.Layout(), to.Layout()};
+  std::vector<View> views = InOrderOfTarget(from.Layout(), to.Layout());
   Coalesce(views);
   const Tensor source = from.Through(views[0]);
   Tensor target = to.Through(views[1]);

@@ -1,5 +1,8 @@
 // Normalisations and Softmax.
 
+#include <cmath>
+
+#include "kernels/packing.h"
 #include "kernels/registry.h"
 
 namespace epforge::cann {
@@ -8,36 +11,96 @@ namespace {
 // Inference ignores it.
 constexpr double kMomentum = 0.1;
 
+enum Input : size_t { kScale = 1, kBias, kMean, kVariance };
+
+// A BatchNorm's constants as float32, which CANN would otherwise convert in every call.
+struct PackedStatistics {
+  // The inputs from the scale on.
+  std::vector<Tensor> inputs;
+  // The scales over the deviations.
+  Tensor factors;
+};
+
+std::optional<Packing> PackingOfStatistics(const Graph& graph, const Op& op, const Chip& chip) {
+  if (graph.TypeOf(op.output) == DataType::kFloat && chip.limits().has_batch_norm) return {};
+  const float epsilon = op.As<Normalization>().epsilon;
+  std::string form = "statistics ";
+  form.append(reinterpret_cast<const char*>(&epsilon), sizeof epsilon);
+  for (size_t i = kScale; i <= kVariance; ++i) {
+    const ValueId id = op.inputs[i];
+    const auto* content = static_cast<const char*>(graph.ContentOf(id));
+    if (!content || graph.CountOf(id) != graph.CountOf(op.inputs[kScale])) return {};
+    form.append(content, graph.BytesOf(id));
+  }
+  if (graph.CountOf(op.inputs[kScale]) == 0) return {};
+  return Packing{0, form};
+}
+
+int64_t PackStatistics(const Graph& graph, const Op& op, Chip& chip, const Kernels::Keep& keep) {
+  const int64_t channels = graph.CountOf(op.inputs[kScale]);
+  const auto read = [&](size_t index) {
+    const ValueId id = op.inputs[index];
+    const HostTensor given(graph.TypeOf(id), {channels}, graph.ContentOf(id));
+    std::vector<float> values;
+    for (int64_t i = 0; i < channels; ++i) values.push_back(given.Get(i));
+    return values;
+  };
+  std::vector<Tensor> inputs;
+  for (size_t i = kScale; i <= kVariance; ++i)
+    inputs.push_back(KeepFloats(keep, read(i), {channels}));
+  std::vector<float> factors = read(kScale);
+  const std::vector<float> variances = read(kVariance);
+  for (int64_t i = 0; i < channels; ++i) {
+    factors[i] /= std::sqrt(variances[i] + op.As<Normalization>().epsilon);
+  }
+  return Remember(chip, PackedStatistics{inputs, KeepFloats(keep, factors, {channels})});
+}
+
+constexpr Packer kStatisticsPacker{PackingOfStatistics, PackStatistics};
+
+Tensor Statistic(const Launcher& l, Input input) {
+  const auto* packed = PackedAs<PackedStatistics>(l);
+  return packed ? packed->inputs[input - kScale] : l.In(input);
+}
+
+Tensor FloatStatistic(Launcher& l, Input input) {
+  return Packed(l, Statistic(l, input), DataType::kFloat);
+}
+
+Tensor Factors(Launcher& l) {
+  if (const auto* packed = PackedAs<PackedStatistics>(l)) return packed->factors;
+  const Tensor factors = l.Floats(l.In(kScale).shape);
+  const Tensor epsilon = l.Constant(l.op.As<Normalization>().epsilon);
+  l.Call(ACLNN(Add), FloatStatistic(l, kVariance), epsilon, Real(1), factors);
+  l.Call(ACLNN(Sqrt), factors, factors);
+  l.Call(ACLNN(Div), FloatStatistic(l, kScale), factors, factors);
+  return factors;
+}
+
 // `x` and `out` are [batch, channels, 1, area]. It computes in float32, as CANN's operator does.
 void NormalizeInParts(Launcher& l, const Tensor& x, const Tensor& out) {
   const Shape column{x.shape[1], 1, 1};
-  const auto parameter = [&](size_t index) {
-    return Packed(l, l.In(index), DataType::kFloat).As(column);
-  };
-  const Tensor factors = l.Floats(column);
-  const Tensor epsilon = l.Constant(l.op.As<Normalization>().epsilon);
-  l.Call(ACLNN(Add), parameter(4), epsilon, Real(1), factors);
-  l.Call(ACLNN(Sqrt), factors, factors);
-  l.Call(ACLNN(Div), parameter(1), factors, factors);
   const Tensor work = out.type == DataType::kFloat ? out : l.Floats(out.shape);
-  l.Call(ACLNN(Sub), Packed(l, x, DataType::kFloat), parameter(3), Real(1), work);
-  l.Call(ACLNN(Mul), work, factors, work);
-  l.Call(ACLNN(Add), work, parameter(2), Real(1), work);
+  l.Call(ACLNN(Sub), Packed(l, x, DataType::kFloat), FloatStatistic(l, kMean).As(column), Real(1),
+         work);
+  l.Call(ACLNN(Mul), work, Factors(l).As(column), work);
+  l.Call(ACLNN(Add), work, FloatStatistic(l, kBias).As(column), Real(1), work);
   if (work.type != out.type) Copy(l, work, out);
 }
 
 void LaunchBatchNorm(Launcher& l) {
   const Tensor input = l.In(0);
-  const Shape channels = l.In(1).shape;
+  const Shape channels = l.In(kScale).shape;
   const int64_t batch = input.shape[0];
   const Shape shape{batch, channels[0], 1, ElementCount(input.shape) / batch / channels[0]};
   if (!l.chip.limits().has_batch_norm) {
     return NormalizeInParts(l, input.As(shape), l.Out().As(shape));
   }
   const double epsilon = l.op.As<Normalization>().epsilon;
-  l.Call(ACLNN(BatchNorm), input.As(shape), l.In(1), l.In(2), l.In(3), l.In(4), /*training=*/false,
-         kMomentum, epsilon, l.Out().As(shape), l.Temporary(input.type, channels),
-         l.Temporary(input.type, channels));
+  const Tensor scale = Statistic(l, kScale);
+  l.Call(ACLNN(BatchNorm), input.As(shape), scale, Statistic(l, kBias), Statistic(l, kMean),
+         Statistic(l, kVariance), /*training=*/false, kMomentum, epsilon, l.Out().As(shape),
+         l.Temporary(scale.type, channels), l.Temporary(scale.type, channels));
 }
 
 void LaunchLayerNorm(Launcher& l) {
@@ -88,7 +151,9 @@ const KernelRegistration kRegistration{
     {OpKind::kBatchNorm,
      kFloats,
      {"BatchNorm", "Add", "Div", "Mul", "Sqrt", "Sub"},
-     LaunchBatchNorm},
+     LaunchBatchNorm,
+     nullptr,
+     &kStatisticsPacker},
     {OpKind::kLayerNorm, kFloats, {"LayerNorm"}, LaunchLayerNorm},
     {OpKind::kLogSoftmax, kReals, {"LogSoftmax"}, LaunchLogSoftmax},
     {OpKind::kRmsNorm, kDecoderTypes, {"RmsNorm", "AddRmsNorm"}, LaunchRmsNorm, CheckRmsNorm},
