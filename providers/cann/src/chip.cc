@@ -17,19 +17,20 @@ ChipLimits OlderChip() {
   limits.has_fused_kernels = false;
   limits.has_float32_max_pool = false;
   limits.has_int64_kernels = false;
-  limits.has_exact_int32_choices = false;
-  limits.rounds_large_floats = false;
   return limits;
 }
 
 ChipLimits Ascend310P() {
   ChipLimits limits = OlderChip();
   limits.has_convolution_weight_format = true;
+  limits.has_exact_int32_choices = false;
+  limits.rounds_large_floats = false;
   return limits;
 }
 
 ChipLimits First910() {
-  ChipLimits limits = OlderChip();
+  ChipLimits limits = Ascend310P();
+  limits.has_convolution_weight_format = false;
   limits.sorts_float32 = false;
   limits.can_capture = false;
   return limits;
