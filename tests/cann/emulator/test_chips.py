@@ -73,7 +73,11 @@ POOL = [2], [2], 0, [0], [1], 0
 SAVED = Out((1,)), Out((1,))
 #: The chips that refuse a call, and their reason.
 REFUSED = [
-    ({B310}, "not supported", ("BatchNorm", IMAGE, *[ONE] * 4, False, 0, 0, Out(IMAGE.shape), *SAVED)),
+    (
+        {B310},
+        "not supported",
+        ("BatchNorm", IMAGE, *[ONE] * 4, False, 0, 0, Out(IMAGE.shape), *SAVED),
+    ),
     (OLDER, "type float", ("MaxPool", IMAGE, *POOL, Out((1, 1, 1, 1)))),
     ((), "", ("MaxPool", np.float16(IMAGE), *POOL, Out((1, 1, 1, 1), "float16"))),
     (OLDER, "cannot keep float", ("Matmul", ONE, ONE, Out(()), 0)),

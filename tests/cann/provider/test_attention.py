@@ -6,7 +6,14 @@ import onnx
 import onnxruntime
 import pytest
 from cann.provider.decoding import assert_close
-from cann.provider.support import CAPTURE, HUAWEI, counting, is_a2_or_a3, kernels, with_and_without_capture
+from cann.provider.support import (
+    CAPTURE,
+    HUAWEI,
+    counting,
+    is_a2_or_a3,
+    kernels,
+    with_and_without_capture,
+)
 from onnx import helper
 from support.checks import Checked
 from support.models import floats, parse
