@@ -23,6 +23,7 @@ ChipLimits OlderChip() {
 ChipLimits Ascend310P() {
   ChipLimits limits = OlderChip();
   limits.has_convolution_weight_format = true;
+  limits.has_int32_sum = false;
   limits.has_exact_int32_choices = false;
   limits.rounds_large_floats = false;
   return limits;
@@ -31,6 +32,7 @@ ChipLimits Ascend310P() {
 ChipLimits First910() {
   ChipLimits limits = Ascend310P();
   limits.has_convolution_weight_format = false;
+  limits.has_int32_sum = true;
   limits.sorts_float32 = false;
   limits.can_capture = false;
   return limits;

@@ -53,6 +53,7 @@ struct ChipLimits {
   // Otherwise those run on the device's slow CPU cores, if at all.
   bool has_int64_kernels = true;
   bool has_int64_range = true;
+  bool has_int32_sum = true;
   bool has_integer_arg_min = true;
   // Otherwise int32 is chosen as a float, and compared by a difference that can overflow.
   bool has_exact_int32_choices = true;

@@ -67,6 +67,9 @@ def check_integers(cann):
         check_exact(cann, "Abs", x, expected=abs(x))
         if dtype in ("int32", "int64"):
             check_exact(cann, "Neg", x, expected=-x)
+            check_exact(
+                cann, "ReduceSum", x // 256, expected=(x // 256).sum(0, dtype, keepdims=True)
+            )
             check_exact(cann, "Sign", x, expected=np.sign(x))
 
 

@@ -25,7 +25,7 @@ Tensor AsRows(Launcher& l, const Shape& axes) {
 
 // `type` is the result's, for the operators that ask.
 template <class Prepare, class... Type>
-void Reduce(Launcher& l, const TypedOperator<Prepare>& function, Type... type) {
+void Reduce(Launcher& l, const TypedOperator<Prepare>& function, const Tensor& out, Type... type) {
   Shape axes = l.op.As<Axes>().axes;
   Tensor input = l.In(0);
   if (input.shape.size() > kMaxRank) {
@@ -34,16 +34,22 @@ void Reduce(Launcher& l, const TypedOperator<Prepare>& function, Type... type) {
   }
   Shape kept = input.shape;
   for (int64_t axis : axes) kept[axis] = 1;
-  l.Call(function, input, axes, /*keepDim=*/true, type..., l.Out().As(kept));
+  l.Call(function, input, axes, /*keepDim=*/true, type..., out.As(kept));
 }
 
-void LaunchMean(Launcher& l) { Reduce(l, ACLNN(Mean), AclType(l.Out().type)); }
+void LaunchMean(Launcher& l) { Reduce(l, ACLNN(Mean), l.Out(), AclType(l.Out().type)); }
 
-void LaunchSum(Launcher& l) { Reduce(l, ACLNN(ReduceSum), AclType(l.Out().type)); }
+void LaunchSum(Launcher& l) {
+  const Tensor out = l.Out();
+  const bool widens = out.type == DataType::kInt32 && !l.chip.limits().has_int32_sum;
+  const Tensor sums = widens ? l.Temporary(DataType::kInt64, out.shape) : out;
+  Reduce(l, ACLNN(ReduceSum), sums, AclType(sums.type));
+  if (widens) Copy(l, sums, out);
+}
 
-void LaunchMax(Launcher& l) { Reduce(l, ACLNN(Amax)); }
+void LaunchMax(Launcher& l) { Reduce(l, ACLNN(Amax), l.Out()); }
 
-void LaunchMin(Launcher& l) { Reduce(l, ACLNN(Amin)); }
+void LaunchMin(Launcher& l) { Reduce(l, ACLNN(Amin), l.Out()); }
 
 template <class Prepare>
 void Locate(Launcher& l, const TypedOperator<Prepare>& function) {
