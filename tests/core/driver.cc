@@ -132,7 +132,8 @@ class Driver {
 
   // Once for each length, which every unknown extent takes. Each input counts up from 0.
   void Run(const std::vector<std::string>& lengths) {
-    Partition partition(Load(graph_, *backend_, NumberOf), backend_, std::make_shared<PlanBytes>(0));
+    Partition partition(Load(graph_, *backend_, NumberOf), backend_,
+                        std::make_shared<PlanBytes>(0));
     for (const std::string& length : lengths) {
       std::vector<Value> values;
       std::vector<HostTensor> tensors;

@@ -6,8 +6,8 @@
 #include "graph/text.h"
 #include "kernels/block_weights.h"
 #include "kernels/registry.h"
-#include "probe.h"
 #include "kernels/rewrites.h"
+#include "probe.h"
 #include "stream.h"
 
 namespace epforge {
@@ -77,7 +77,9 @@ class CannKernels final : public Kernels {
     return reinterpret_cast<int64_t>(keep(bytes.data(), bytes.size()));
   }
 
-  std::unique_ptr<Stream> CreateStream() override { return cann::CreateStream(npu_, chip_, captures_); }
+  std::unique_ptr<Stream> CreateStream() override {
+    return cann::CreateStream(npu_, chip_, captures_);
+  }
 
  private:
   const std::shared_ptr<Npu> npu_;

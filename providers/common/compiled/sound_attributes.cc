@@ -86,7 +86,9 @@ struct Judge {
   }
 
   bool operator()(const Attending& a) const {
-    return IsOneOf(K::kAttention) && op.inputs.size() == 3u + a.has_bias + a.has_mask;
+    // Only a plan stacks the inputs.
+    return IsOneOf(K::kAttention) && op.inputs.size() == 3u + a.has_bias + a.has_mask &&
+           a.layers.empty();
   }
 
   bool operator()(const Causality& a) const {

@@ -90,8 +90,8 @@ class Restorer {
     for (const Op& op : graph.ops) {
       try {
         if (op.on_host) continue;
-        op.quantized && packer_ ? packer_->CheckQuantized(graph, op)
-                                : CheckWithParts(graph, op, backend_);
+        op.quantized&& packer_ ? packer_->CheckQuantized(graph, op)
+                               : CheckWithParts(graph, op, backend_);
       } catch (const std::exception& error) {
         FailUnsuited("has ", op.node, ", which cannot run here: ", error.what());
       }

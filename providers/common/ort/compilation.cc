@@ -45,7 +45,9 @@ ContextSettings::ContextSettings(const OrtSessionOptions* options) {
   path = std::filesystem::u8path(entry("ep.context_file_path"));
 }
 
-Path PathOf(const OrtGraph* graph) { return Get<const ORTCHAR_T*>(Ort().Graph_GetModelPath, graph); }
+Path PathOf(const OrtGraph* graph) {
+  return Get<const ORTCHAR_T*>(Ort().Graph_GetModelPath, graph);
+}
 
 std::set<std::string> WeightsOfSubgraphs(const OrtGraph* graph) {
   std::set<std::string> names;

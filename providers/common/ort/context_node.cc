@@ -100,11 +100,11 @@ Owned<OrtNode> CreateContextNode(const OrtNode* fused, const ContextNode& contex
   for (const std::string& name : further) inputs.push_back(name.c_str());
   const std::vector<const char*> outputs = NamesOf(OutputsOf(fused));
   // ORT finds the node that it replaces by the name.
-  return {Get<OrtNode*>(Ort().GetModelEditorApi()->CreateNode, kType, kDomain,
-                        Get<const char*>(Ort().Node_GetName, fused), inputs.data(), inputs.size(),
-                        outputs.data(), outputs.size(), attributes.all.data(),
-                        attributes.all.size()),
-          Ort().ReleaseNode};
+  return {
+      Get<OrtNode*>(Ort().GetModelEditorApi()->CreateNode, kType, kDomain,
+                    Get<const char*>(Ort().Node_GetName, fused), inputs.data(), inputs.size(),
+                    outputs.data(), outputs.size(), attributes.all.data(), attributes.all.size()),
+      Ort().ReleaseNode};
 }
 
 }  // namespace epforge

@@ -51,11 +51,12 @@ class Factory : public OrtEpFactory {
       return Guard([&] { *provider = CreateProvider(Of(self).Chosen(chosen, count), options); });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { DestroyProvider(provider); };
-    ValidateCompiledModelCompatibilityInfo =
-        [](OrtEpFactory* self, const OrtHardwareDevice* const* chosen, size_t count,
-           const char* info, OrtCompiledModelCompatibility* verdict) noexcept {
-          return Guard([&] { *verdict = JudgeCompatibility(info, *Of(self).Chosen(chosen, count)); });
-        };
+    ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory* self,
+                                                const OrtHardwareDevice* const* chosen,
+                                                size_t count, const char* info,
+                                                OrtCompiledModelCompatibility* verdict) noexcept {
+      return Guard([&] { *verdict = JudgeCompatibility(info, *Of(self).Chosen(chosen, count)); });
+    };
     CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* memory, const OrtKeyValuePairs*,
                          OrtAllocator** allocator) noexcept {
       return Guard([&] { *allocator = epforge::CreateAllocator(Of(self).devices_, memory); });

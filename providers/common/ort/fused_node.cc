@@ -36,7 +36,8 @@ void Dump(const Graph& graph) {
 
 FittedPartition LoadNodes(Model model, const OrtNode* node, Device& device, Backend& backend,
                           WeightNumbering numbering, const Inspector& inspect) {
-  FittedPartition fitted{Text("In the partition that ends with ", model.nodes.back().Label()), {}, {}};
+  FittedPartition fitted{
+      Text("In the partition that ends with ", model.nodes.back().Label()), {}, {}};
   Graph& graph = model.graph;
   for (const auto* input : InputsOf(node)) {
     fitted.slots.push_back(graph.inputs.size());

@@ -93,7 +93,8 @@ class Recording final : public Timekeeper {
         {"provider", kIdentity.provider_name},
         {"kernel", Name(sample.kind)},
         {"nanoseconds", Text(duration.count())}};
-    if (!sample.last_node.empty()) arguments.emplace_back("fused_up_to", Harmless(sample.last_node));
+    if (!sample.last_node.empty())
+      arguments.emplace_back("fused_up_to", Harmless(sample.last_node));
     if (sample.calls) {
       arguments.emplace_back("calls", Text(sample.calls->count));
       arguments.emplace_back("bytes", Text(sample.calls->bytes));

@@ -11,7 +11,8 @@ size_t BytesIn(const NoTensor&) {
 }
 
 inline size_t BytesIn(const Tensor& tensor) {
-  return BytesOf(tensor.type, ElementCount(tensor.view ? tensor.view->SourceShape() : tensor.shape));
+  return BytesOf(tensor.type,
+                 ElementCount(tensor.view ? tensor.view->SourceShape() : tensor.shape));
 }
 
 inline size_t BytesIn(const std::optional<Tensor>& tensor) { return tensor ? BytesIn(*tensor) : 0; }

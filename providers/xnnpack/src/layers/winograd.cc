@@ -301,8 +301,8 @@ bool SuitsWinograd(const Graph& graph, const Op& op) {
   const Window& window = op.As<Window>();
   const Shape& weight = graph.ShapeOf(op.inputs[1]);
   return window.strides == Shape{1, 1} && window.dilations == Shape{1, 1} && window.groups == 1 &&
-         weight[2] == 3 && weight[3] == 3 && size_t(std::min(weight[0], weight[1])) >= kMinChannels &&
-         size_t(weight[1]) <= kMaxInputs;
+         weight[2] == 3 && weight[3] == 3 &&
+         size_t(std::min(weight[0], weight[1])) >= kMinChannels && size_t(weight[1]) <= kMaxInputs;
 }
 
 // Larger tiles save more multiplications, but have larger weights, and a small image spends its
