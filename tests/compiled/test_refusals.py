@@ -90,7 +90,10 @@ def forged(records, seed):
     else:
         index = choose.choice([n for n, (tag, _) in enumerate(records) if tag == b"PART"])
         body = records[index][1]
-        while abs(old := struct.unpack_from("<q", body, at := choose.randrange(len(body) - 8))[0]) > 99:
+        while (
+            abs(old := struct.unpack_from("<q", body, at := choose.randrange(len(body) - 8))[0])
+            > 99
+        ):
             pass
         new = choose.choice([old + 1, old - 1, 0, 1, -1, choose.randrange(64), 2**62, -(2**63)])
         records[index] = b"PART", body[:at] + struct.pack("<q", new) + body[at + 8 :]
@@ -146,7 +149,10 @@ def test_a_later_release_may_add_records(plugin, compiled, records):
     assert_same(session.run(sampler_feeds()), expected)
 
     needed = [*records[:-1], (b"MUST", b"choices"), records[-1]]
-    for model in (archive.with_records(compiled, needed), archive.with_records(compiled, records, 2)):
+    for model in (
+        archive.with_records(compiled, needed),
+        archive.with_records(compiled, records, 2),
+    ):
         assert "this release of the provider does not know" in refusal(plugin, model)
 
 

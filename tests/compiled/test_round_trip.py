@@ -1,4 +1,4 @@
-"""A compiled model gives the plain model's results, bit for bit, and is all that a session needs."""
+"""A compiled model is all that a session needs, and gives the plain results, bit for bit."""
 
 import json
 import shutil
@@ -93,7 +93,8 @@ def test_a_session_with_context_enable_runs_and_leaves_a_compiled_model(
     onnx.save(dense_layer(), tmp_path / "model.onnx")
     settings = settings_for(plugin, ep__context_enable=1, ep__context_embed_mode=int(embed))
     session = open_with(plugin, tmp_path / "model.onnx", settings)
-    assert session.placement.partitions and not session.placement.cpu_nodes
+    assert session.placement.partitions
+    assert not session.placement.cpu_nodes
     written = {"model.onnx", "model_ctx.onnx", *[f"model_ctx_{provider.name}.bin"] * (not embed)}
     assert {file.name for file in tmp_path.iterdir()} == written
 

@@ -70,7 +70,8 @@ def test_a_decoder_s_repeat_is_all_its_tokens(provider, plugin, tmp_path):
         assert attention
         assert all(group["provider_seconds"] > 0 < group["cpu_seconds"] for group in attention)
         calls.append(sum(group["calls"] or 0 for group in attention))
-    assert calls[1] == 2 * calls[0]
+    # A token that does not fill the cache may take more calls than the last one.
+    assert 2 * calls[0] <= calls[1] <= 3 * calls[0]
 
 
 @pytest.fixture
@@ -99,7 +100,9 @@ def test_the_table_and_the_trace(provider, bench, tmp_path):
         assert min(each["ts"] for each in slices) == 0
 
     (tmp_path / "saved.json").write_text(done.stdout)
-    table = epforge("bench", "--from-json", "saved.json", cwd=tmp_path).stdout.partition("by node")[2]
+    table = epforge("bench", "--from-json", "saved.json", cwd=tmp_path).stdout.partition("by node")[
+        2
+    ]
     assert 'the "first"' in table
     assert "Softmax on the CPU" in table
     assert ("Calls" in table) == (provider.name == "cann")

@@ -29,7 +29,9 @@ def profiled(plugin, model, folder, options=None):
     settings = settings_for(plugin, options)
     settings.enable_profiling = True
     settings.profile_file_prefix = str(folder / "profile")
-    return open_with(plugin, model if isinstance(model, Path) else model.SerializeToString(), settings)
+    return open_with(
+        plugin, model if isinstance(model, Path) else model.SerializeToString(), settings
+    )
 
 
 def events_in(file, category):
@@ -72,7 +74,7 @@ def test_each_kernel_lies_within_its_partition(plugin, provider, tmp_path, is_co
 
 def test_a_name_cannot_break_the_profile(plugin, tmp_path):
     model = three_kernels()
-    model.graph.node[0].name = "it's \"层\"\\\n"
+    model.graph.node[0].name = 'it\'s "层"\\\n'
     model.graph.node[1].name = ""
     session = profiled(plugin, model, tmp_path)
     session.run(FEEDS)

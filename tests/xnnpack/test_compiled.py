@@ -1,4 +1,4 @@
-"""Compiled models on each instruction set. test_instruction_sets.py runs this as older processors."""
+"""Compiled models by instruction set. test_instruction_sets.py runs this as older processors."""
 
 import os
 

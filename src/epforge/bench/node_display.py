@@ -40,7 +40,9 @@ def print_nodes(row: Row) -> None:
         return [*label, *counts, *(times if is_timed else times[1:2])]
 
     def cost(group: Row) -> tuple[float, float]:
-        return (group["provider_seconds"] if is_timed else group["bytes"] or 0), group["cpu_seconds"]
+        return (group["provider_seconds"] if is_timed else group["bytes"] or 0), group[
+            "cpu_seconds"
+        ]
 
     shown = [group for group in groups if group["nodes"] or is_timed]
     rows = [cells(_label(group), [group]) for group in sorted(shown, key=cost, reverse=True)]
@@ -63,7 +65,7 @@ def _label(group: Row) -> list[str]:
 
 
 def take_trace(rows: Sequence[Row]) -> str:
-    """Move the rows' events into Chrome's format. A row is a process, with a track for each side."""
+    """Move the rows' events into Chrome's format: a process for each, with a track a side."""
     events: list[Row] = []
     for process, row in enumerate((each for each in rows if each.get("per_node")), 1):
         sides = row["per_node"].pop("trace")
