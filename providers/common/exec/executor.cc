@@ -83,7 +83,7 @@ class Executor final : public Backend, public PackedForms {
   }
 
   void CheckQuantized(const Graph& graph, const Op& op) const override {
-    session_->kernels->CheckQuantized(graph, op);
+    if (!Is(op, kAliases)) session_->kernels->CheckQuantized(graph, op);
   }
 
  private:
