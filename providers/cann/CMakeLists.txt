@@ -2,6 +2,7 @@ include(probe_headers.cmake)
 
 epforge_add_provider(cann SOURCES
   src/chip.cc
+  src/deputy.cc
   src/devices.cc
   src/library.cc
   src/probe.cc

@@ -4,6 +4,7 @@
 
 #include "graph/log.h"
 #include "graph/text.h"
+#include "kernels/packed_matrix.h"
 #include "kernels/registry.h"
 #include "samples.h"
 
@@ -23,9 +24,9 @@ class Nowhere final : Scratch, Workers {
   }
 
   const Addresses& addresses() const { return addresses_; }
+  void* Take(size_t) override { return reinterpret_cast<void*>(++count_ << 40); }
 
  private:
-  void* Take(size_t) override { return reinterpret_cast<void*>(++count_ << 40); }
   void* Workspace(size_t) override { return Take(0); }
   void Run(size_t, Task, void*) const override {}
 
@@ -76,7 +77,12 @@ void Probe::Check(const Graph& graph, const Op& op) {
 std::string Probe::Ask(const Graph& question) try {
   const auto binding = npu_.Bind();
   if (!objection_to_basics_) objection_to_basics_ = AskAboutBasics();
-  return objection_to_basics_->empty() ? AskAbout(question) : *objection_to_basics_;
+  if (!objection_to_basics_->empty()) return *objection_to_basics_;
+  if (chip_.is_float16_chip() && Multiplies(question.ops[0])) {
+    if (!objection_to_products_) objection_to_products_ = AskAboutProducts();
+    if (!objection_to_products_->empty()) return *objection_to_products_;
+  }
+  return AskAbout(question);
 } catch (const std::exception& error) {
   // That is no verdict on the operation. If the failure lasts, a run reports it.
   LogWarning(Text("Cannot ask CANN about an operation: ", error.what()).c_str());
@@ -94,13 +100,32 @@ std::string Probe::AskAboutBasics() {
   return AskAbout(TypedCall(ACLNN(InplaceCopy), target, source), nowhere.addresses());
 }
 
+// A chip that multiplies in float16 chooses among several ways, by a product's size and by whether
+// its weight was packed. The exact ones call all the operators that any of them does.
+std::string Probe::AskAboutProducts() {
+  Options defaults({});
+  Chip exact(chip_.name(), defaults);
+  constexpr int64_t kSide = 32;
+  const std::vector<float> ones(kSide * kSide, 1);
+  Nowhere nowhere(0);
+  Operation packed = ProductOf(3, kSide);
+  packed.graph.ops[0].packed = {
+      1, PackMatrix({ones.data(), DataType::kFloat, kSide, kSide, /*is_turned=*/false}, exact,
+                    [&](const void*, size_t) { return nowhere.Take(0); })};
+  for (const Operation& sample : {ProductOf(1, kSide), ProductOf(512, 512), packed}) {
+    std::string objection = AskAbout(sample, {}, exact);
+    if (!objection.empty()) return objection;
+  }
+  return "";
+}
+
 std::string Probe::AskAbout(const Graph& question) {
   if (lacks_kernels_) return "";
   for (const Operation& sample : SamplesOf(question)) {
     const size_t key = std::hash<std::string>()(Text(Print(sample.graph), sample.reports_indices));
     if (taken_.count(key)) continue;
     for (const Occasion& occasion : OccasionsOf(sample, captures_)) {
-      std::string objection = AskAbout(sample, occasion);
+      std::string objection = AskAbout(sample, occasion, chip_);
       if (!objection.empty()) return objection;
     }
     taken_.insert(key);
@@ -108,10 +133,10 @@ std::string Probe::AskAbout(const Graph& question) {
   return "";
 }
 
-std::string Probe::AskAbout(const Operation& sample, const Occasion& occasion) {
+std::string Probe::AskAbout(const Operation& sample, const Occasion& occasion, Chip& chip) {
   Program program;
   try {
-    program = Describe(sample, chip_, occasion);
+    program = Describe(sample, chip, occasion);
   } catch (const Error&) {
     // It is no matter for CANN. If the model's shapes are as wrong, its run says why.
     return "";
@@ -120,9 +145,15 @@ std::string Probe::AskAbout(const Operation& sample, const Occasion& occasion) {
   for (const auto& call : program.calls) {
     std::string objection = AskAbout(*call, nowhere.addresses());
     if (objection.empty()) continue;
-    if (!program.on_rejection) return objection;
+    if (!program.HasOtherWayFor(*call)) return objection;
+    const bool lacked_convolution = chip.lacks_exact_convolution;
+    const uint32_t refused_shortcuts = chip.refused_shortcuts;
     program.on_rejection();
-    return AskAbout(sample, occasion);
+    if (AskAbout(sample, occasion, chip).empty()) return "";
+    // The other way is no better, so the nodes that were accepted keep theirs.
+    chip.lacks_exact_convolution = lacked_convolution;
+    chip.refused_shortcuts = refused_shortcuts;
+    return objection;
   }
   return "";
 }

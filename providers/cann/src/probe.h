@@ -23,8 +23,9 @@ class Probe {
   // Each of these gives CANN's objection, or an empty text.
   std::string Ask(const Graph& question);
   std::string AskAboutBasics();
+  std::string AskAboutProducts();
   std::string AskAbout(const Graph& question);
-  std::string AskAbout(const Operation& sample, const Occasion& occasion);
+  std::string AskAbout(const Operation& sample, const Occasion& occasion, Chip& chip);
   std::string AskAbout(const AnyCall& call, const Addresses& addresses);
 
   Npu& npu_;
@@ -33,6 +34,7 @@ class Probe {
 
   std::mutex mutex_;
   std::optional<std::string> objection_to_basics_;
+  std::optional<std::string> objection_to_products_;
   // Without its kernels CANN refuses everything. A run then says so, which the CPU would hide.
   bool lacks_kernels_ = false;
   bool has_warned_ = false;

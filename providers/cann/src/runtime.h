@@ -15,6 +15,8 @@ class Npu final : public Runtime {
  public:
   explicit Npu(int id) : id_(id) {}
 
+  int id() const { return id_; }
+
   std::unique_ptr<Binding> Bind() override;
   void* Allocate(size_t bytes) override;
   void Free(void* data) noexcept override;

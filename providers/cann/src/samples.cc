@@ -219,6 +219,20 @@ Graph Alone(const Graph& graph, const Op& op) {
 
 }  // namespace
 
+bool Multiplies(const Op& op) {
+  return Is(op, kHasWeights) || KindSet{OpKind::kAttention, OpKind::kCausalAttention}.Has(op.kind);
+}
+
+Operation ProductOf(int64_t rows, int64_t side) {
+  Graph graph;
+  const auto add = [&](Shape shape) { return graph.AddValue(DataType::kFloat, std::move(shape)); };
+  Op& op = graph.ops.emplace_back();
+  op.Become(OpKind::kGemm, {add({rows, side}), add({side, side}), add({side})},
+            GemmForm{false, false, /*alpha=*/2});
+  op.output = add({rows, side});
+  return {std::move(graph)};
+}
+
 Graph Question(const Graph& graph, const Op& op) {
   Graph alone = Alone(graph, op);
   if (!Is(op, kElementwise) || HasShapes(graph, op.inputs)) return alone;
@@ -245,8 +259,8 @@ std::vector<Operation> SamplesOf(const Graph& question) {
   Graph guessed = question;
   const bool fits = TryGuess(guessed);
   fits ? add(guessed) : add_usual(kTypicalSize);
-  const bool multiplies = Is(op, kHasWeights) || Is(op, kHasSpans) || op.kind == OpKind::kAttention;
-  if (multiplies && !(fits && HasShapes(question, op.inputs))) add_usual(1);
+  const bool is_exact = fits && HasShapes(question, op.inputs);
+  if (!is_exact && (Multiplies(op) || Is(op, kHasSpans))) add_usual(1);
   return samples;
 }
 

@@ -5,6 +5,10 @@
 
 namespace epforge::cann {
 
+bool Multiplies(const Op& op);
+// A float32 Gemm with a square weight, a factor and a bias.
+Operation ProductOf(int64_t rows, int64_t side);
+
 // `op` in a graph of its own, with what is known of its shapes and parameters. Operations that have
 // the same one have the same samples.
 Graph Question(const Graph& graph, const Op& op);

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "deputy.h"
 #include "graph/log.h"
 #include "kernels/registry.h"
 #include "kernels/repetition.h"
@@ -46,32 +47,33 @@ constexpr size_t kBytesPerExecutor = 8 << 10;
 // A longer list would hold too many executors.
 constexpr size_t kMaxRepeatedCalls = 64;
 
+// A stream, and the thread that launches on it where its user's may not.
+struct Lane {
+  Npu& npu;
+  aclrtStream stream = nullptr;
+  std::unique_ptr<Deputy> deputy = nullptr;
+};
+
 class CannKernel final : public PreparedKernel {
  public:
-  CannKernel(const Operation& operation, Npu& npu, Chip& chip, aclrtStream stream, bool repeats)
-      : operation_(operation), npu_(npu), chip_(chip), stream_(stream), repeats_(repeats) {
+  CannKernel(const Operation& operation, Lane& lane, Chip& chip, bool repeats)
+      : operation_(operation), lane_(lane), chip_(chip), repeats_(repeats) {
     if (!Is(operation.op(), kHasSpans)) Renew();
   }
 
   ~CannKernel() override {
     if (!repetitions_) return;
     // Where CANN may no longer be called, they stay.
-    npu_.Release([abandoned = repetitions_.release()] { delete abandoned; });
+    lane_.npu.Release([abandoned = repetitions_.release()] { delete abandoned; });
   }
 
   void Run(const Step& step) override {
-    if (step.spans) Follow(step);
-    try {
-      Launch launch(step, program_.temporary_bytes, stream_);
-      for (size_t i = 0; i < program_.calls.size(); ++i) {
-        repetitions_ ? (*repetitions_)[i].Run(launch) : program_.calls[i]->Run(launch);
-      }
-    } catch (const Rejection&) {
-      if (!program_.on_rejection) throw;
-      program_.on_rejection();
-      Renew();
-      Run(step);
-    }
+    if (ClaimThread(lane_.npu.id())) return LaunchAll(step);
+    if (!lane_.deputy) lane_.deputy = std::make_unique<Deputy>();
+    lane_.deputy->Run(std::packaged_task<void()>([&] {
+      const auto binding = lane_.npu.Bind();
+      LaunchAll(step);
+    }));
   }
 
   size_t HeldBytes() const override {
@@ -79,6 +81,22 @@ class CannKernel final : public PreparedKernel {
   }
 
  private:
+  void LaunchAll(const Step& step) {
+    if (step.spans) Follow(step);
+    size_t i = 0;
+    try {
+      Launch launch(step, program_.temporary_bytes, lane_.stream);
+      for (; i < program_.calls.size(); ++i) {
+        repetitions_ ? (*repetitions_)[i].Run(launch) : program_.calls[i]->Run(launch);
+      }
+    } catch (const Rejection&) {
+      if (!program_.HasOtherWayFor(*program_.calls[i])) throw;
+      program_.on_rejection();
+      Renew();
+      LaunchAll(step);
+    }
+  }
+
   // Equal layers share this kernel, so it describes its calls once for each token.
   void Follow(const Step& step) {
     const Op& op = operation_.op();
@@ -103,9 +121,8 @@ class CannKernel final : public PreparedKernel {
   }
 
   const Operation& operation_;
-  Npu& npu_;
+  Lane& lane_;
   Chip& chip_;
-  const aclrtStream stream_;
   const bool repeats_;
   Occasion occasion_;
   Program program_;
@@ -118,25 +135,29 @@ class CannStream final : public Stream {
  public:
   CannStream(std::shared_ptr<Npu> npu, Chip& chip, std::atomic<bool>& captures)
       : npu_(std::move(npu)), chip_(chip), captures_(captures) {
-    CALL_ACL(aclrtCreateStream, &stream_);
+    CALL_ACL(aclrtCreateStream, &lane_.stream);
   }
 
   ~CannStream() override {
-    npu_->Release([&] { CALL_ACL(aclrtDestroyStream, stream_); });
+    // A forked child has no such thread to wait for.
+    npu_->Release([&, deputy = lane_.deputy.release()] {
+      delete deputy;
+      CALL_ACL(aclrtDestroyStream, lane_.stream);
+    });
   }
 
   // A capture spares more than a kept executor does.
   std::unique_ptr<PreparedKernel> Prepare(const Operation& operation) override {
-    return std::make_unique<CannKernel>(operation, *npu_, chip_, stream_, /*repeats=*/!captures_);
+    return std::make_unique<CannKernel>(operation, lane_, chip_, /*repeats=*/!captures_);
   }
 
-  void Synchronize() override { CALL_ACL(aclrtSynchronizeStream, stream_); }
+  void Synchronize() override { CALL_ACL(aclrtSynchronizeStream, lane_.stream); }
 
 #if EPFORGE_CANN_DECLARES_CAPTURE
   // The same launches have just run, so a failure is the capture's.
   std::unique_ptr<Capture> Record(const std::function<void()>& launches) override try {
     if (!captures_) return nullptr;
-    auto capture = std::make_unique<CannCapture>(*npu_, stream_);
+    auto capture = std::make_unique<CannCapture>(*npu_, lane_.stream);
     capture->Record(launches);
     return capture;
   } catch (const Error& error) {
@@ -151,7 +172,7 @@ class CannStream final : public Stream {
   const std::shared_ptr<Npu> npu_;
   Chip& chip_;
   std::atomic<bool>& captures_;
-  aclrtStream stream_ = nullptr;
+  Lane lane_{*npu_};
 };
 
 }  // namespace

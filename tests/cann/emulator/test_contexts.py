@@ -175,10 +175,17 @@ def test_visible_devices_are_renumbered(acl, visible, physical):
     with acl.control.settings(devices=4, visible_devices=visible):
         assert acl.number("aclrtGetDeviceCount") == len(physical)
         for device_id, number in enumerate(physical):
+            acl.control.reset()
             with closing(Device(acl, device_id)) as device:
                 assert acl.number("aclrtGetDevice") == device_id
                 device.run("Neg", sample((2,)), Out((2,)))
             assert acl.control.counters()[f"launches.{number}"] == 1
+
+
+def test_a_thread_launches_an_operator_on_one_device_only(acl, device):
+    device.run("Neg", sample((2,)), Out((2,)))
+    with closing(Device(acl, 1)) as second, violation(acl, INVALID_ARGUMENT, "on another device"):
+        second.run("Neg", sample((2,)), Out((2,)))
 
 
 def test_devices_share_no_memory_workspace_or_executor(acl, device):

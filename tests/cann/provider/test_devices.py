@@ -2,9 +2,9 @@
 
 import onnxruntime
 import pytest
-from cann.provider.support import HUAWEI, counting, on_device, upload
+from cann.provider.support import HUAWEI, counting, on_device, upload, with_and_without_capture
 from support.checks import Checked, bind, download, error_of
-from support.models import dense_layer, floats
+from support.models import dense_layer, floats, parse
 
 pytestmark = pytest.mark.native
 
@@ -25,6 +25,20 @@ def test_sessions_on_all_devices_take_turns_on_one_thread(cann):
     ]
     for seed, checked in enumerate(sessions * 2):
         checked.run(x=floats(2, 16, seed=seed))
+
+
+@pytest.mark.emulated
+@with_and_without_capture
+def test_a_thread_never_launches_for_two_devices(host, emulator, options):
+    """The emulator refuses that for a call whose executor is not kept, such as a Concat's."""
+    cann = host.load(devices=3)
+    model = parse("(float[n, 4] x) => (y) { a = Concat<axis = 1>(x, x) y = Tanh(a) }")
+    sessions = [Checked(cann, model, device=number, options=options) for number in (1, 0, 2)]
+    for seed, checked in enumerate(sessions * 4):
+        checked.run(x=floats(2, 4, seed=seed))
+    assert {f"launches.{number}" for number in range(3)} <= set(emulator.counters())
+    with emulator.settings(kernels="missing"):
+        assert "561112" in error_of(sessions[1].session.run, {"x": floats(3, 4)})
 
 
 @pytest.mark.parametrize("number", [1, 99, 2**32])

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from cann.provider.decoding import Text
 from cann.provider.support import CAPTURE, counting, kernels
+from sessions.support import with_weights
 from support.checks import Checked, check_network, error_of, open_with_report
 from support.models import dense_layer, floats, parse
 
 from epforge.models import NAMES, generate
+from epforge.smoke.plugin import open_on_cpu
+from epforge.verify.compare import NETWORK_TOLERANCE, network_error
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]
 
@@ -49,6 +52,36 @@ def test_so_it_is_on_a_chip_that_multiplies_in_parts(host, emulator):
     cann = host.load(soc="Ascend310P3")
     for network in map(generate, ["matmul", "distilbert"]):
         refuse_each_operator(emulator, lambda network=network: use_network(cann, network))
+
+
+@pytest.mark.parametrize("mode", ["must_keep_origin_dtype", "allow_fp32_to_fp16", "force_fp16"])
+def test_so_are_packed_products_at_sizes_that_were_not_asked_about(host, emulator, mode):
+    cann = host.load(soc="Ascend310P3")
+    text = """(float[m, 128] x, float[1, 16, h, h] image) => (y, z) {
+        y = Gemm(x, w, b)
+        z = Conv(image, f)
+    }"""
+    model = with_weights(text, w=floats(128, 128), b=floats(128), f=floats(32, 16, 3, 3))
+    runs = [{"x": floats(m, 128), "image": floats(1, 16, h, h)} for m, h in [(3, 4), (256, 40)]]
+    expected = [open_on_cpu(model).run(feeds) for feeds in runs]
+
+    def use():
+        session = cann.open(model, options={"precision_mode": mode}, allow_cpu=True)
+        for feeds, outputs in zip(runs, expected, strict=True):
+            assert network_error(session.run(feeds), outputs) <= NETWORK_TOLERANCE["fp16"]
+
+    refuse_each_operator(emulator, use)
+
+
+def test_one_nodes_refusal_does_not_change_how_another_runs(a2, emulator):
+    text = """(float[1, 8, 16, 16] x) => (y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, w)
+        y = Conv<pads = [0, 0, 1, 1]>(a, w)
+    }"""
+    model = with_weights(text, w=floats(8, 8, 3, 3) / 8)
+    with emulator.settings(refuse="aclnnConstantPadNd"), counting(emulator) as counts:
+        Checked(a2, model, allow_cpu=True).run(x=floats(1, 8, 16, 16))
+    assert kernels(counts) == {"Convolution": 1}
 
 
 @pytest.mark.parametrize("options", [{}, CAPTURE], ids=["launched", "captured"])

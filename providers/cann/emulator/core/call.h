@@ -71,6 +71,7 @@ struct Process {
   std::map<std::string, int64_t> counters;
   std::vector<std::string> violations;
   std::string failed_call;
+  int64_t resets = 0;
 };
 
 // The state is never destroyed, because callers release things from their own exit handlers.

@@ -56,6 +56,7 @@ extern "C" void EpforgeEmulatorReset() {
   }
   process.violations.clear();
   process.failed_call.clear();
+  ++process.resets;
 }
 
 }  // namespace cann_emulator

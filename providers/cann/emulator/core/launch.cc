@@ -40,6 +40,16 @@ void CheckAddress(Range range, int device, const char* what) {
   }
 }
 
+// CANN 8.5 keeps a thread's launches under a key without the device, but with that device's
+// kernels. This is stricter, and tells calls apart by their operator alone.
+void CheckThreadsCache(const Plan& plan) {
+  if (plan.is_repeatable) return;
+  thread_local std::map<std::pair<int64_t, std::string>, int> devices;
+  const auto first = devices.emplace(std::pair(TheProcess().resets, plan.name), plan.device).first;
+  Require(first->second == plan.device,
+          "this thread has launched the operator on another device");
+}
+
 void CheckArgumentsLive(const Plan& plan) {
   const Objects& objects = TheObjects();
   for (const void* handle : plan.arguments) {
@@ -176,6 +186,7 @@ aclnnStatus Launch(const char* name, void* workspace, uint64_t workspace_size,
     CheckOperands(*plan);
     const auto address = reinterpret_cast<uintptr_t>(workspace);
     CheckWorkspace(*plan, {address, workspace_size}, *stream);
+    CheckThreadsCache(*plan);
     Enqueue(*stream, MakeTask(plan, address));
     if (plan->logged) CountLaunch(*plan->logged);
     Count("launches");

@@ -4,6 +4,11 @@
 
 namespace epforge::cann {
 
+bool Program::HasOtherWayFor(const AnyCall& call) const {
+  const std::string_view name = call.function.name;
+  return on_rejection && (name == "Matmul" || name == "Addmm" || name == "Convolution");
+}
+
 bool Occasion::operator==(const Occasion& other) const {
   const auto is_same = [](Span a, Span b) { return a.start == b.start && a.end == b.end; };
   return is_in_place == other.is_in_place && is_for_capture == other.is_for_capture &&

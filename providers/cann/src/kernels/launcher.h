@@ -14,9 +14,12 @@ inline constexpr MemoryRules kMemoryRules{512, 32, 64};
 struct Program {
   std::vector<std::unique_ptr<const AnyCall>> calls;
   size_t temporary_bytes = 0;
-  // Set where CANN may turn down a call that the chip's description allows. Once this has run, the
-  // kernel describes other calls.
+  // Set where CANN may turn down a product or a convolution that the chip's description allows.
+  // Once this has run, the kernel describes other calls.
   std::function<void()> on_rejection;
+
+  // Whether `on_rejection` is the answer to a refusal of this call.
+  bool HasOtherWayFor(const AnyCall& call) const;
 };
 
 // What the calls of an operation on a cache depend on, beside its shapes.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "device/process.h"
 #include "kernels/registry.h"
 #include "kernels/scaling.h"
 
@@ -48,7 +49,9 @@ Object ObjectFor(const Shape& shape, DataType type, void* data) {
                                             ContiguousStrides(shape).data(), 0, ACL_FORMAT_NCHW,
                                             shape.data(), shape.size(), data);
   if (!object) Fail(DescribeNull("aclCreateTensor"));
-  return {object, Acl().aclDestroyTensor};
+  return {object, [](aclTensor* ended) {
+            if (!CannotRelease()) Acl().aclDestroyTensor(ended);
+          }};
 }
 
 // Device memory that is needed only while loading.
