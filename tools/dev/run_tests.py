@@ -11,12 +11,12 @@ from pathlib import Path
 from epforge.base.errors import CheckError
 from epforge.base.programs import started
 from epforge.base.progress import Progress
-from epforge.base.targets import is_foreign
+from epforge.base.targets import is_foreign, is_windows
 from epforge.build import pipeline
 from epforge.build.proof import SmokeSettings
 from epforge.build.report import Report
 from epforge.build.tree import default_folder
-from epforge.cli import arguments
+from epforge.cli import arguments, changed
 from epforge.cli.commands.build import add_build_flags, make_request
 from epforge.cli.main import run_guarded
 from epforge.runtime.sanitizers import child_environment
@@ -35,6 +35,7 @@ def main(argv: Sequence[str]) -> int:
     parser.prog = "./nox -s tests --"
     add_build_flags(parser)
     parser.add_argument("-m", dest="markers", help="run only tests with these markers")
+    changed.add_flag(parser)
     available = arguments.add_provider_flags(parser, argv)
     options, pytest_arguments = parser.parse_known_args(argv)
     # --providers takes every word up to the next flag, but no provider's name has a slash.
@@ -43,8 +44,12 @@ def main(argv: Sequence[str]) -> int:
         pytest_arguments.append(path)
 
     target = arguments.chosen_target(options)
+    if is_windows(target):
+        parser.error("The tests run on Linux. `conformance` takes this target")
     if is_foreign(target):
         parser.error(f"The tests load the providers, so they run only on a {target} host")
+    if not changed.narrow(options, available, [target]):
+        return 0
     # Making warnings errors changes every command, so sharing `build`'s tree would redo both.
     folder = default_folder(target, options.config, options.sanitize)
     options.build_dir = options.build_dir or folder.with_name(f"{folder.name}-tests")
@@ -62,7 +67,7 @@ def main(argv: Sequence[str]) -> int:
         **_provider_environment(report),
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
         "EPFORGE_TEST_BUILD_DIR": str(request.tree.root),
-        "EPFORGE_TEST_PROVIDER_FLAGS": shlex.join(_provider_flags(argv)),
+        "EPFORGE_TEST_PROVIDER_FLAGS": shlex.join(_provider_flags(argv, options.providers)),
     }
     markers = ["not release", *([options.markers] if options.markers else [])]
     if options.require_device:
@@ -81,12 +86,17 @@ def main(argv: Sequence[str]) -> int:
     return _run_sanitized(command, environment, request.tree.root / "tests.log")
 
 
-def _provider_flags(argv: Sequence[str]) -> list[str]:
+def _provider_flags(argv: Sequence[str], providers: Sequence[str] | None) -> list[str]:
     """The words that select providers and their SDKs, for tests that build them again."""
+    # --changed-since may have narrowed the providers that were named.
+    naming = arguments.Parser()
+    naming.add_argument("--providers", nargs="+")
+    argv = naming.parse_known_args(argv)[1]
     parser = arguments.Parser(description=__doc__)
     arguments.add_provider_flags(parser, argv)
     others = parser.parse_known_args(argv)[1]
-    return [word for word in argv if word not in others and not word.startswith("tests/")]
+    words = [word for word in argv if word not in others and not word.startswith("tests/")]
+    return [*words, "--providers", *providers] if providers else words
 
 
 def _run_sanitized(command: list[str], environment: dict[str, str], log: Path) -> int:

@@ -6,7 +6,9 @@ from epforge.base.errors import UsageError
 from epforge.base.locations import host_platform
 from epforge.base.text import split_list, suggest
 
-TARGETS = ("linux-x86_64", "linux-aarch64")
+WINDOWS = "windows-x86_64"
+LINUX_TARGETS = ("linux-x86_64", "linux-aarch64")
+TARGETS = (*LINUX_TARGETS, WINDOWS)
 
 _OTHER_SPELLINGS = {"arm64": "aarch64", "amd64": "x86_64", "x86-64": "x86_64"}
 
@@ -17,8 +19,9 @@ def parse_targets(words: Iterable[str] | None) -> list[str]:
         return [host_platform()]
     targets = []
     for word in split_list(words) or [""]:
-        machine = word.removeprefix("linux-")
-        target = f"linux-{_OTHER_SPELLINGS.get(machine, machine)}"
+        system = "windows" if word.startswith("windows-") else "linux"
+        machine = word.removeprefix(f"{system}-")
+        target = f"{system}-{_OTHER_SPELLINGS.get(machine, machine)}"
         if target not in TARGETS:
             raise UsageError(f"Unknown target {word!r}.", suggest(word, TARGETS, "targets"))
         targets.append(target)
@@ -37,5 +40,9 @@ def machine_of(target: str) -> str:
 
 
 def is_foreign(target: str) -> bool:
-    """Whether this host can run the target's programs only under QEMU."""
+    """Whether this host can run the target's programs only under QEMU or Wine."""
     return target != host_platform()
+
+
+def is_windows(target: str) -> bool:
+    return target == WINDOWS

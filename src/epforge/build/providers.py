@@ -119,7 +119,11 @@ def select_for_targets(
     ]
     if not suited:
         raise HostError(f"No provider supports {' or '.join(targets)}.", "Use Linux.")
-    chosen = [pair for pair in suited if words is not None or _is_default(pair[0], available)]
+    chosen = [
+        (provider, target)
+        for provider, target in suited
+        if words is not None or (provider.manifest.default and is_meant(provider, available))
+    ]
     if not chosen:
         raise UsageError(
             f"No provider for {' or '.join(targets)} is selected by default.",
@@ -128,14 +132,11 @@ def select_for_targets(
     return chosen
 
 
-def _is_default(provider: Provider, available: Mapping[str, Provider]) -> bool:
+def is_meant(provider: Provider, available: Mapping[str, Provider]) -> bool:
     """A team with its own ./providers does not mean to build, or to release, epforge's too."""
     local = LOCAL_FOLDER.resolve()
-    if provider.directory.parent == _BUILT_IN_FOLDER != local and any(
-        each.directory.parent == local for each in available.values()
-    ):
-        return False
-    return provider.manifest.default
+    is_epforges = provider.directory.parent == _BUILT_IN_FOLDER != local
+    return not (is_epforges and any(each.directory.parent == local for each in available.values()))
 
 
 def named(available: Mapping[str, Provider], words: Sequence[str] | None) -> list[Provider]:

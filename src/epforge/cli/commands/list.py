@@ -17,7 +17,7 @@ from epforge.build.onnxifi_listing import Listing, list_libraries
 from epforge.build.plan import find_component
 from epforge.build.providers import Provider, describe_refusal, named
 from epforge.build.report import describe_sdk, sdk_document
-from epforge.cli import arguments
+from epforge.cli import arguments, changed
 
 _SCHEMA = 1
 
@@ -31,11 +31,18 @@ def main(argv: Sequence[str]) -> int:
         help="load the libonnxifi-*.so files in this folder or build tree, and show their backends",
     )
     arguments.add_json_flag(parser)
+    changed.add_flag(parser)
     available = arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
+    if options.onnxifi and options.changed_since:
+        parser.error("--changed-since selects providers, and --onnxifi lists a folder")
     if options.onnxifi:
         return _show_backends(list_libraries(options.onnxifi), as_json=options.json)
-    _show_providers(named(available, options.providers), options)
+    providers = named(available, options.providers)
+    if options.changed_since:
+        providers = [available[name] for name in changed.choose(options, available, providers)]
+    if providers or options.json:
+        _show_providers(providers, options)
     return 0
 
 

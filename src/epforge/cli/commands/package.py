@@ -13,7 +13,7 @@ from epforge.build.ownership import check_outside
 from epforge.build.proof import SmokeSettings
 from epforge.build.providers import select_for_targets
 from epforge.build.tree import DEFAULT_PARENT, BuildTree
-from epforge.cli import arguments
+from epforge.cli import arguments, changed
 from epforge.fetch.sources import Sources
 from epforge.release.pipeline import Order, make_release
 from epforge.release.summary import print_summary
@@ -48,11 +48,18 @@ def main(argv: Sequence[str]) -> int:
     arguments.add_onnxifi_flag(parser)
     arguments.add_smoke_flags(parser)
     arguments.add_json_flag(parser)
+    changed.add_flag(parser)
     available = arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
 
+    targets = parse_targets(options.target)
+    builds = select_for_targets(available, changed.candidates(options), targets)
+    if not changed.narrow(options, available, targets):
+        return 0
+    if options.changed_since:  # An affected provider may support only some of the targets.
+        builds = [pair for pair in builds if pair[0].name in options.providers]
     order = Order(
-        builds=select_for_targets(available, options.providers, parse_targets(options.target)),
+        builds=builds,
         provider_options=options.provider_options,
         tree=BuildTree.at(options.build_dir),
         out=options.out,
