@@ -18,7 +18,7 @@ from epforge.build.proof import SmokeSettings
 from epforge.build.providers import Provider, select
 from epforge.build.report import SCHEMA, describe_sdk, sdk_document
 from epforge.build.summary import conclude
-from epforge.cli import arguments, build_py
+from epforge.cli import arguments, build_py, changed
 
 
 def main(argv: Sequence[str]) -> int:
@@ -29,11 +29,14 @@ def main(argv: Sequence[str]) -> int:
         "--dry-run", action="store_true", help="show the SDKs and commands, and change nothing"
     )
     arguments.add_json_flag(parser)
+    changed.add_flag(parser)
     build_py.add_flags(parser, _define)
     argv = build_py.translate(argv)
     available = arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
     build_py.settle(options)
+    if not changed.narrow(options, available, [arguments.chosen_target(options)]):
+        return 0
     request = make_request(options, available)
 
     if options.dry_run:
