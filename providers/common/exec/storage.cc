@@ -1,6 +1,10 @@
 #include "exec/storage.h"
 
+#ifdef _WIN32
+#include <malloc.h>
+#else
 #include <sys/mman.h>
+#endif
 
 #include <cstdlib>
 #include <cstring>
@@ -9,7 +13,22 @@ namespace epforge {
 namespace {
 
 constexpr size_t kSmallestSizeStep = 512;
-constexpr size_t kHugePage = 2 << 20;
+
+#ifdef _WIN32
+void* AllocateAligned(size_t bytes) { return _aligned_malloc(bytes, kHostAlignment); }
+void FreeAligned(void* data) { _aligned_free(data); }
+#else
+void* AllocateAligned(size_t bytes) {
+  // Huge pages are filled sooner, and a layer's weights are too large for the TLB without them.
+  constexpr size_t kHugePage = 2 << 20;
+  const bool huge = bytes >= kHugePage;
+  void* data = nullptr;
+  if (posix_memalign(&data, huge ? kHugePage : kHostAlignment, bytes) != 0) return nullptr;
+  if (huge) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return data;
+}
+void FreeAligned(void* data) { std::free(data); }
+#endif
 
 class HostStorage final : public Storage {
  public:
@@ -21,7 +40,7 @@ class HostStorage final : public Storage {
 
  private:
   void* Allocate(size_t bytes) override { return AllocateOnHost(bytes); }
-  void Free(void* data, size_t) noexcept override { std::free(data); }
+  void Free(void* data, size_t) noexcept override { FreeOnHost(data); }
 };
 
 }  // namespace
@@ -41,14 +60,11 @@ Block Storage::Take(size_t bytes) {
 std::unique_ptr<Storage> CreateHostStorage() { return std::make_unique<HostStorage>(); }
 
 void* AllocateOnHost(size_t bytes) {
-  // Huge pages are filled sooner, and a layer's weights are too large for the TLB without them.
-  const bool huge = bytes >= kHugePage;
-  void* data = nullptr;
-  if (posix_memalign(&data, huge ? kHugePage : kHostAlignment, bytes) != 0) {
-    throw OutOfMemory(Text("the host has no memory for ", bytes, " more bytes"));
-  }
-  if (huge) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  void* data = AllocateAligned(bytes);
+  if (!data) throw OutOfMemory(Text("the host has no memory for ", bytes, " more bytes"));
   return data;
 }
+
+void FreeOnHost(void* data) noexcept { FreeAligned(data); }
 
 }  // namespace epforge

@@ -48,7 +48,8 @@ class Storage {
 inline constexpr size_t kHostAlignment = 64;
 
 std::unique_ptr<Storage> CreateHostStorage();
-// Throws `OutOfMemory`. The memory is not cleared, and `std::free` releases it.
+// Throws `OutOfMemory`. The memory is not cleared, and `FreeOnHost` releases it.
 void* AllocateOnHost(size_t bytes);
+void FreeOnHost(void* data) noexcept;
 
 }  // namespace epforge

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -21,7 +20,7 @@ class Bytes {
   }
 
  private:
-  std::unique_ptr<void, decltype(&std::free)> data_{nullptr, std::free};
+  std::unique_ptr<void, void (*)(void*)> data_{nullptr, nullptr};
   size_t size_ = 0;
 };
 
