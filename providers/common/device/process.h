@@ -3,7 +3,9 @@
 // parent's.
 #pragma once
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <atomic>
 #include <cstdlib>
@@ -28,7 +30,9 @@ inline void RequireOriginalProcess() {
 // Call it after starting the vendor's library: handlers that are registered later run earlier.
 inline void WatchProcess() {
   std::atexit([] { is_exiting = true; });
+#ifndef _WIN32
   pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+#endif
 }
 
 }  // namespace epforge

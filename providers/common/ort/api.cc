@@ -15,7 +15,7 @@ void Log(OrtLoggingLevel level, const char* message) noexcept {
   const OrtLogger* logger = ort_logger;
   if (!logger) return;
   Ort().ReleaseStatus(
-      Ort().Logger_LogMessage(logger, level, message, "epforge", 0, kIdentity.provider_name));
+      Ort().Logger_LogMessage(logger, level, message, ORT_TSTR("epforge"), 0, kIdentity.provider_name));
 }
 
 }  // namespace

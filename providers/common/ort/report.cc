@@ -3,6 +3,9 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#ifdef _WIN32
+#include <filesystem>
+#endif
 
 #include "backend.h"
 #include "import/import_node.h"
@@ -151,7 +154,12 @@ void Report::Write() const {
 }
 
 void WriteFile(const std::string& path, const std::string& text) {
+#ifdef _WIN32
+  // ORT's texts are UTF-8, which fopen would read in the system's code page.
+  std::FILE* file = _wfopen(std::filesystem::u8path(path).c_str(), L"wb");
+#else
   std::FILE* file = std::fopen(path.c_str(), "w");
+#endif
   const bool written = file && std::fwrite(text.data(), 1, text.size(), file) == text.size();
   const bool closed = file && std::fclose(file) == 0;
   if (!written || !closed) Fail("cannot write '", path, "': ", std::strerror(errno));
