@@ -7,6 +7,7 @@
 
 #include "graph/error.h"
 #include "graph/tensor.h"
+#include "ort/precision.h"
 
 namespace epforge {
 
@@ -46,6 +47,7 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 // moves the session to the CPU.
 template <class Work>
 OrtStatus* Guard(const Work& work) noexcept {
+  [[maybe_unused]] const ExactNumbers exact;
   try {
     work();
     return nullptr;
