@@ -3,9 +3,11 @@
 Whatever loads a provider or a vendor's library runs in one. Arguments and answers are pickled.
 """
 
+import copyreg
 import importlib
 import importlib.machinery
 import importlib.util
+import io
 import os
 import pickle
 import re
@@ -15,7 +17,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import Any, TypeVar
 
 from epforge.base import programs
@@ -92,7 +94,7 @@ class Child:
             self.shuts_down,
         )
         with tempfile.TemporaryDirectory(prefix="epforge-") as folder:
-            Path(folder, "task").write_bytes(pickle.dumps(task) + pickle.dumps(arguments))
+            Path(folder, "task").write_bytes(pickle.dumps(task) + _for_any_python(arguments))
             command = [
                 *self.python,
                 "-P",
@@ -161,6 +163,18 @@ def import_function(name: str) -> Any:
     return getattr(importlib.import_module(module), function)
 
 
+def _for_any_python(value: object) -> bytes:
+    """A path is pickled as its text, because its class differs between Pythons and systems."""
+    pickler = pickle.Pickler(buffer := io.BytesIO())
+    pickler.dispatch_table = copyreg.dispatch_table | {PosixPath: lambda p: (_path, (str(p),))}
+    pickler.dump(value)
+    return buffer.getvalue()
+
+
+def _path(text: str) -> Path:
+    return Path(text)
+
+
 def _unpickled(path: Path) -> Iterator[Any]:
     # The writer can be killed at any point.
     with suppress(FileNotFoundError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
@@ -196,7 +210,7 @@ def _end_with(parent: int) -> None:
     # Only the kernel can end a process that hangs in a driver while it holds Python's lock.
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
+    if os.name == "posix" and os.getppid() != parent:  # Wine has its own process numbers.
         sys.exit("The parent process has ended.")
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # The parent reports a Ctrl-C.

@@ -1,6 +1,5 @@
 """Reads, hashes and locks files."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -60,6 +59,8 @@ def _stamp(path: Path) -> tuple[object, ...]:
 
 
 def try_lock(descriptor: int) -> bool:
+    import fcntl  # A child under Wine imports this module, and Windows has no fcntl.
+
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -73,6 +74,8 @@ def locked(path: Path, on_wait: Callable[[], None]) -> Iterator[bool]:
 
     Yields False if the previous holder removed the file, so that the lock guards nothing.
     """
+    import fcntl
+
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
     try:
         if not try_lock(descriptor):

@@ -1,6 +1,7 @@
 """ONNX's own node cases, with the outputs that ONNX publishes for them."""
 
 import functools
+import os
 import pickle
 import re
 import warnings
@@ -95,6 +96,8 @@ def _collect() -> list[tuple[str, onnx.ModelProto, Any, Any]]:
         with warnings.catch_warnings(action="ignore"):
             cases = collect_testcases(None)
         rows = [(case.name, case.model, *case.data_sets[0]) for case in cases if case.data_sets]
+        if os.name == "nt":  # Under Wine there is no lock to replace a file with.
+            return rows
         with replacing(path) as draft:
             draft.write_bytes(pickle.dumps(rows))
     return list(pickle.loads(path.read_bytes()))
