@@ -32,14 +32,20 @@ function(epforge_target_defaults target)
     VISIBILITY_INLINES_HIDDEN ON
     POSITION_INDEPENDENT_CODE ON)
   target_compile_options(${target} PRIVATE -Wall -Wextra)
-  if(EPFORGE_STATIC_LIBSTDCXX)
+  if(MINGW)
+    target_compile_definitions(${target} PRIVATE _USE_MATH_DEFINES)
+    # GCC spills AVX registers with aligned moves, to a stack that Windows aligns only to 16 bytes.
+    target_compile_options(${target} PRIVATE -Wa,-muse-unaligned-vector-move)
+    # No DLL of MinGW's is needed beside the library, and the same sources give the same bytes.
+    target_link_options(${target} PRIVATE -static LINKER:--no-insert-timestamp)
+  elseif(EPFORGE_STATIC_LIBSTDCXX)
     # libgcc stays shared: with two copies, an exception cannot pass between libraries.
     target_link_options(${target} PRIVATE -static-libstdc++ -shared-libgcc)
   endif()
   if(CMAKE_CXX_COMPILER_LAUNCHER)
     # With the tree's path in the debug information, no other checkout could use a cached object.
     target_compile_options(${target} PRIVATE "-fdebug-prefix-map=${CMAKE_BINARY_DIR}=.")
-    if(CMAKE_CXX_COMPILER MATCHES "-conda-linux-gnu-[cg]\\+\\+$")
+    if(CMAKE_CXX_COMPILER MATCHES "-conda-linux-gnu-[cg]\\+\\+$" OR (MINGW AND EPFORGE_STATIC_LIBSTDCXX))
       _epforge_link_compiler_headers(${target})
     endif()
   endif()

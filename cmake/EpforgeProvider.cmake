@@ -3,6 +3,7 @@
 # Makes the target epforge_<name>: lib/libepforge_<name>.so, from the core and the given sources,
 # which define what providers/common/backend.h asks for. It exports the common entry points and
 # the names in the provider's own symbols.txt. The provider declares those in its exports.h.
+# For Windows the library is lib/epforge_<name>.dll.
 # With EPFORGE_ONNXIFI it also makes onnxifi-<name>: lib/libonnxifi-<name>.so.
 #
 # epforge_add_custom_ops(<name> SOURCES <file>...)
@@ -83,7 +84,12 @@ function(_epforge_add_library target)
   epforge_target_defaults(${target})
   set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib")
   # A library may be unloaded, though tensors and operators that it made live on.
-  target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
+  if(WIN32)
+    set_target_properties(${target} PROPERTIES PREFIX "")
+    target_sources(${target} PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/stay_loaded.cc")
+  else()
+    target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
+  endif()
 endfunction()
 
 function(_epforge_use_ort_headers target)

@@ -67,7 +67,7 @@ def find_runtime(options: argparse.Namespace, sdk: Sdk, build_dir: Path) -> Runt
 
 
 def find_foreign_runtime(options: argparse.Namespace, sdk: Sdk, build_dir: Path) -> Runtime:
-    return Runtime("emulated", "a processor that QEMU emulates")
+    return Runtime("emulated", "The CPU")
 
 
 def diagnose(options: argparse.Namespace) -> list[Check]:

@@ -9,12 +9,13 @@ from typing import NoReturn
 
 import rattler
 
+from epforge.base.targets import WINDOWS
 from epforge.cli import arguments
 from epforge.cli.main import run_guarded
 from epforge.fetch.downloads import DEFAULT_CHANNEL, channel_url
 from epforge.fetch.prefixes import LOCKS
 
-CONDA_PLATFORMS = {"linux-x86_64": "linux-64", "linux-aarch64": "linux-aarch64"}
+CONDA_PLATFORMS = {"linux-x86_64": "linux-64", "linux-aarch64": "linux-aarch64", WINDOWS: "win-64"}
 # The oldest systems that ONNX Runtime's wheels run on.
 _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 # What runs under QEMU brings its own C library.
@@ -26,19 +27,21 @@ def _compiler(target: str, version: str = "14.3") -> list[str]:
     return [f"gxx_impl_{subdir} {version}.*", f"sysroot_{subdir} 2.17.*"]
 
 
-_X86, _ARM = CONDA_PLATFORMS
+_X86, _ARM, _ = CONDA_PLATFORMS
 
 #: Each lock's name, the platform that its packages run on, and what is asked for.
 SETS = {
     f"compiler-{_X86}-to-{_X86}": (_X86, _compiler(_X86)),
     f"compiler-{_X86}-to-{_ARM}": (_X86, _compiler(_ARM)),
     f"compiler-{_ARM}-to-{_ARM}": (_ARM, _compiler(_ARM, "13.4")),
+    f"compiler-{_X86}-to-{WINDOWS}": (_X86, ["gxx_impl_win-64 14.3.*"]),
     f"qemu-{_X86}-to-{_ARM}": (_X86, ["qemu-execve-aarch64 ==10.2.2"]),
     f"guest-{_ARM}": (_ARM, ["python 3.11.*", "libstdcxx", _GUEST_LIBC]),
+    f"guest-{WINDOWS}": (WINDOWS, ["python 3.11.*"]),
     **{
         f"python-{version}-{platform}": (platform, [f"python {version}.* *_cp*"])
         for version in ("3.11", "3.12", "3.13", "3.14")
-        for platform in CONDA_PLATFORMS
+        for platform in (_X86, _ARM)
     },
 }
 
@@ -57,13 +60,12 @@ def main(argv: Sequence[str]) -> int:
 
 
 async def _solve(platform: str, specs: list[str], channel: str) -> list[str]:
+    offered = _SYSTEM | ({"__glibc": "2.34"} if _GUEST_LIBC in specs else {})
     system = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
         )
-        for name, version in (
-            _SYSTEM | ({"__glibc": "2.34"} if _GUEST_LIBC in specs else {})
-        ).items()
+        for name, version in ({"__win": "10"} if platform == WINDOWS else offered).items()
     ]
     records = await rattler.solve(
         [channel_url(channel)],

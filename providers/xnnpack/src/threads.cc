@@ -1,14 +1,18 @@
 #include "threads.h"
 
+#ifdef __linux__
 #include <sched.h>
+#endif
 
 #include <thread>
 
 namespace epforge::xnnpack {
 
 size_t CoreCount() {
+#ifdef __linux__
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
   return std::max(1u, std::thread::hardware_concurrency());
 }
 

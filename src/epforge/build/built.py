@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from epforge.base.child import Child
 from epforge.base.errors import HostError, UsageError
 from epforge.base.progress import Progress
 from epforge.base.targets import is_foreign
@@ -14,7 +15,9 @@ from epforge.build.providers import load_sdk
 from epforge.build.record import Record, no_build, read_record
 from epforge.build.report import Outcome, Report, describe_sdk
 from epforge.build.tree import BuildTree
+from epforge.fetch.sources import Sources
 from epforge.runtime.built import BuiltProvider
+from epforge.runtime.interpreters import newest_ort, prepare_interpreter
 
 Overrides = Mapping[str, Mapping[str, Any]]
 
@@ -40,13 +43,14 @@ def examine_built(
     progress: Progress,
     *,
     require_device: bool = False,
+    allow_foreign: bool = False,
 ) -> Report:
-    """The libraries, which this host must be able to load, and where each would run."""
+    """The libraries, and where each would run. By default this host must be able to load them."""
     if not tree.is_marked():
         raise no_build(tree)
     with tree.claim(progress):
         record = read_chosen(tree, providers, overrides, require_device=require_device)
-        if is_foreign(record.target):
+        if is_foreign(record.target) and not allow_foreign:
             raise UsageError(
                 f"The libraries in {tree.root} are for {record.target}, which this host is not.",
                 "Build them for this host too.",
@@ -80,6 +84,13 @@ def loadable(outcome: Outcome, report: Report) -> BuiltProvider:
     return BuiltProvider(
         *names, provider.directory, outcome.library, outcome.runtime, report.sanitize
     )
+
+
+def for_target(child: Child, report: Report, sources: Sources, progress: Progress) -> Child:
+    """`child`, under QEMU or Wine if the report's libraries need that."""
+    if not is_foreign(report.target):
+        return child
+    return prepare_interpreter(report.target, newest_ort(), sources, progress).running(child)
 
 
 def _choose(record: Record, providers: Sequence[str] | None, tree: BuildTree) -> list[Component]:

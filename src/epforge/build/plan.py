@@ -10,7 +10,7 @@ from typing import Any
 
 from epforge.base.errors import UsageError
 from epforge.base.locations import SOURCE_ROOT, host_platform
-from epforge.base.targets import is_foreign
+from epforge.base.targets import is_foreign, is_windows
 from epforge.build import launchers
 from epforge.build.ops.reduction import Reduction
 from epforge.build.ownership import check_outside
@@ -106,7 +106,7 @@ def make_plan(request: Request, *, require_device: bool) -> Plan:
     tree.check_usable()
     check_outside(tree, [include, *directories])
     if request.onnxifi:
-        check_onnxifi(request.providers)
+        check_onnxifi(request.providers, [request.target])
 
     if bundle := request.sources.bundle:
         bundle.require(host=host_platform(), providers=[each.name for each in request.providers])
@@ -153,7 +153,9 @@ def make_plan(request: Request, *, require_device: bool) -> Plan:
     )
 
 
-def check_onnxifi(providers: Iterable[Provider]) -> None:
+def check_onnxifi(providers: Iterable[Provider], targets: Iterable[str]) -> None:
+    if any(map(is_windows, targets)):
+        raise UsageError("ONNXIFI backends are built for Linux only.", "Leave out --onnxifi.")
     if all(provider.manifest.kind != "provider" for provider in providers):
         raise UsageError(
             "--onnxifi needs a provider, and only custom operators are selected.", "Leave it out."

@@ -9,6 +9,7 @@ from typing import Self
 from epforge.base.errors import UsageError
 from epforge.base.files import locked
 from epforge.base.progress import Progress
+from epforge.base.targets import is_windows
 from epforge.runtime.libraries import Kind, cmake_target, file_name
 
 CONFIGS = ("Release", "RelWithDebInfo", "Debug", "MinSizeRel")
@@ -41,11 +42,12 @@ class BuildTree:
         """What --ops-config keeps, as C++."""
         return self.root / "kept.inc"
 
-    def library(self, provider: str, kind: Kind = "provider") -> Path:
-        return self.root / "lib" / file_name(provider, kind)
+    def library(self, provider: str, kind: Kind = "provider", target: str = "") -> Path:
+        return self.root / "lib" / file_name(provider, kind, target)
 
-    def export_list(self, provider: str, kind: Kind = "provider") -> Path:
-        return self.root / "exports" / f"{cmake_target(provider, kind)}.lds"
+    def export_list(self, provider: str, kind: Kind = "provider", target: str = "") -> Path:
+        suffix = ".def" if is_windows(target) else ".lds"
+        return self.root / "exports" / f"{cmake_target(provider, kind)}{suffix}"
 
     def objects(self, provider: str) -> Path:
         return self.root / "providers" / provider

@@ -133,7 +133,7 @@ def add_tree_flags(parser: Parser) -> None:
     parser.add_argument(
         "--target",
         type=parse_target,
-        help=f"{' or '.join(TARGETS)} (default: this host)",
+        help=f"{', '.join(TARGETS)} (default: this host)",
     )
     parser.add_argument(
         "--config", type=_config, default=CONFIGS[0], help=f"{', '.join(CONFIGS)} (default: first)"
@@ -156,12 +156,12 @@ def chosen_tree(options: argparse.Namespace) -> BuildTree:
     return BuildTree.at(options.build_dir or default)
 
 
-def add_targets_flag(parser: Parser, meaning: str) -> None:
+def add_targets_flag(parser: Parser, meaning: str, targets: Sequence[str] = TARGETS) -> None:
     parser.add_argument(
         "--target",
         nargs="+",
         action="extend",
-        help=f"{meaning}: {', '.join(TARGETS)} (default: this host)",
+        help=f"{meaning}: {', '.join(targets)} (default: this host)",
     )
 
 

@@ -9,12 +9,20 @@ from pathlib import Path
 from epforge.base.errors import HostError, UsageError
 from epforge.base.programs import run
 from epforge.base.progress import Progress
-from epforge.base.targets import machine_of
+from epforge.base.targets import is_windows, machine_of
 from epforge.fetch.bundle import Bundle
 from epforge.fetch.downloads import DEFAULT_CHANNEL, Package, without_secrets
 
 # ONNX Runtime's wheels need glibc 2.28, so every host has at least that.
 _GLIBC_MINORS = range(28, 16, -1)
+WINDOWS_TAG = "win_amd64"
+
+
+def _platform_tags(target: str) -> list[str]:
+    if is_windows(target):
+        return [WINDOWS_TAG]
+    tags = [*(f"manylinux_2_{minor}" for minor in _GLIBC_MINORS), "manylinux2014"]
+    return [f"{tag}_{machine_of(target)}" for tag in tags]
 
 
 @dataclass(frozen=True)
@@ -43,12 +51,10 @@ class Sources:
         progress: Progress,
     ) -> None:
         """Run pip's `command` for another platform and Python than its own."""
-        machine = machine_of(target)
-        tags = [*(f"manylinux_2_{minor}" for minor in _GLIBC_MINORS), "manylinux2014"]
         line = [
             *(sys.executable, "-I", "-m", "pip", command, "--disable-pip-version-check"),
             *("--only-binary=:all:", f"--python-version={python}", "--implementation=cp"),
-            *(f"--platform={tag}_{machine}" for tag in tags),
+            *(f"--platform={tag}" for tag in _platform_tags(target)),
             *(self.bundle.pip_arguments() if self.bundle else ()),
             *map(str, words),
         ]

@@ -27,7 +27,7 @@ def write_tarball(folder: Path, archive: Path) -> Path:
     date = release_date()
 
     def normalised(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.mode = 0o755 if member.isdir() or member.name.endswith(".so") else 0o644
+        member.mode = 0o755 if member.isdir() or member.name.endswith((".so", ".dll")) else 0o644
         member.mtime = date
         member.uid = member.gid = 0
         member.uname = member.gname = ""

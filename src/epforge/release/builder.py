@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from epforge.base.progress import Progress
-from epforge.base.targets import machine_of
+from epforge.base.targets import is_windows, machine_of
 from epforge.build.plan import Component
 from epforge.build.tree import BuildTree
 from epforge.fetch.downloads import LICENSES
+from epforge.fetch.sources import WINDOWS_TAG
 from epforge.release.archives import release_date
 from epforge.sdk import Prepared
 from epforge.sdk.ninja import run_tool
@@ -31,7 +32,7 @@ _UNSET_SUFFIXES = ("FLAGS", "_INCLUDE_PATH")
 
 
 def platform_tag(target: str) -> str:
-    return f"{MANYLINUX}_{machine_of(target)}"
+    return WINDOWS_TAG if is_windows(target) else f"{MANYLINUX}_{machine_of(target)}"
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Builder:
         [unpacked] = (work / "unpacked").iterdir()
         source = unpacked.rename(work / "source")
         _copy_runtime_licenses(compiler, source / "licenses/libstdc++")
+        if is_windows(target):
+            _copy_mingw_licenses(compiler, source / "licenses")
 
         # Also the debug information must have no path, because the build ID is its hash too.
         places = {work: "/epforge", compiler: "/compiler"}
@@ -121,3 +124,15 @@ def _copy_runtime_licenses(compiler: Path, folder: Path) -> None:
     [gpl] = compiler.glob(f"{LICENSES}/binutils_impl_*/COPYING3")
     for text in (gpl, compiler / "share/licenses/gcc/RUNTIME.LIBRARY.EXCEPTION"):
         shutil.copyfile(text, folder / text.name)
+
+
+def _copy_mingw_licenses(compiler: Path, folder: Path) -> None:
+    """A DLL also has MinGW-w64's start-up code and its threads."""
+    texts = {
+        "mingw-w64-crt": "*-crt-git/COPYING",
+        "winpthreads": "*-winpthreads-git/mingw-w64-libraries/winpthreads/COPYING",
+    }
+    for name, pattern in texts.items():
+        [text] = (compiler / LICENSES).glob(pattern)
+        (folder / name).mkdir()
+        shutil.copyfile(text, folder / name / text.name)

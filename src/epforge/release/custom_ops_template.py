@@ -3,6 +3,7 @@
 Call `register(options)` before a session is made with those `onnxruntime.SessionOptions`.
 """
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ __all__ = ["get_library_path", "register"]
 def get_library_path() -> str:
     """The absolute path of the library."""
     folder = Path(__file__).resolve().parent
-    return str(folder / f"lib{folder.name}.so")
+    name = f"{folder.name}.dll" if sys.platform == "win32" else f"lib{folder.name}.so"
+    return str(folder / name)
 
 
 def register(options: Any) -> None:

@@ -12,6 +12,8 @@ import lief
 
 from epforge.base.errors import CheckError
 from epforge.base.programs import run
+from epforge.base.targets import is_windows
+from epforge.build.dll_imports import needed_dlls
 from epforge.release.builder import MANYLINUX, platform_tag
 
 _HINT = "Nothing was released. The cause is likely in the provider's CMakeLists.txt."
@@ -23,18 +25,29 @@ def check_wheel(
     """`libraries` are the wheel's own, as installed."""
     problems = list(_check_contents(wheel, libraries, build_paths))
     for library in libraries:
-        problems += _check_library(library)
+        problems += _check_dll(library) if is_windows(target) else _check_library(library)
     if not wheel.name.endswith(f"-py3-none-{platform_tag(target)}.whl"):
         problems.append(f"its tag is not py3-none-{platform_tag(target)}")
-    if problems := problems or list(_ask_auditwheel(wheel)):
+    if not problems and not is_windows(target):
+        problems += _ask_auditwheel(wheel)
+    if problems:
         raise CheckError(f"{wheel.name} is not portable: {'; '.join(problems)}.", _HINT)
 
 
 def build_id(library: Path) -> str:
-    note = _parse(library).get(lief.ELF.Note.TYPE.GNU_BUILD_ID)
-    if note is None:
-        raise CheckError(f"{library.name} has no build ID to find its debug symbols by.", _HINT)
-    return bytes(note.description).hex()
+    if library.suffix == ".dll":
+        if record := _parse_dll(library).codeview_pdb:
+            return record.guid.replace("-", "").lower()
+    elif note := _parse(library).get(lief.ELF.Note.TYPE.GNU_BUILD_ID):
+        return bytes(note.description).hex()
+    raise CheckError(f"{library.name} has no build ID to find its debug symbols by.", _HINT)
+
+
+def _parse_dll(library: Path) -> lief.PE.Binary:
+    binary = lief.PE.parse(library)
+    if binary is None:
+        raise CheckError(f"{library} is not a DLL.", _HINT)
+    return binary
 
 
 def _parse(library: Path) -> lief.ELF.Binary:
@@ -51,7 +64,7 @@ def _check_contents(
     with zipfile.ZipFile(wheel) as archive:
         contents = {name: archive.read(name) for name in archive.namelist()}
     for name, data in contents.items():
-        if data.startswith(b"\x7fELF") and name not in own:
+        if data.startswith((b"\x7fELF", b"MZ\x90\0")) and name not in own:
             yield f"it has another binary, {name}"
     for path in build_paths:
         for name, data in contents.items():
@@ -68,6 +81,13 @@ def _check_library(library: Path) -> Iterable[str]:
             for folder in entry.paths:
                 if not folder.startswith(("$ORIGIN", "${ORIGIN}")):
                     yield f"its library has the RPATH {folder}"
+
+
+def _check_dll(library: Path) -> Iterable[str]:
+    if _parse_dll(library).header.numberof_symbols:
+        yield "its library is not stripped"
+    if needed := needed_dlls(library):
+        yield f"it needs {', '.join(needed)}, which Windows does not have"
 
 
 def _ask_auditwheel(wheel: Path) -> Iterable[str]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from epforge import __version__
 from epforge.base.files import sha256
 from epforge.base.locations import host_platform
-from epforge.base.targets import is_foreign
+from epforge.base.targets import is_foreign, is_windows
 from epforge.build.plan import Component
 from epforge.fetch.downloads import Package
 from epforge.fetch.prefixes import Prefix
@@ -34,6 +34,8 @@ class Binary:
     ingredients: tuple[Ingredient, ...] = ()
     #: The ONNXIFI backend beside it.
     onnxifi: "Binary | None" = None
+    #: The version of Wine, if that ran the tests.
+    wine: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,25 +74,32 @@ def _describe(artifact: Artifact, ort_headers: Package) -> dict[str, Any]:
             "sdk": {"kind": sdk.kind, "version": sdk.version},
             "onnxruntime_headers": ort_headers.version,
             "gcc": _version_of(binary.compiler, "gxx_impl"),
-            "glibc": _version_of(binary.compiler, "sysroot"),
+            **_c_library(binary),
             "toolchain": {package.file: package.sha256 for package in binary.compiler.packages},
         },
     }
+
+
+def _c_library(binary: Binary) -> dict[str, str]:
+    if is_windows(binary.target):
+        return {"mingw_w64": _version_of(binary.compiler, "m2w64-sysroot")}
+    return {"glibc": _version_of(binary.compiler, "sysroot")}
 
 
 def _describe_library(binary: Binary) -> dict[str, Any]:
     return {
         "library": {"sha256": binary.sha256, "build_id": binary.build_id},
         "exports": list(binary.exports),
-        "tests": [_describe_test(test, binary.target) for test in binary.tests],
+        "tests": [_describe_test(test, binary) for test in binary.tests],
     }
 
 
-def _describe_test(test: SmokeResult, target: str) -> dict[str, Any]:
+def _describe_test(test: SmokeResult, binary: Binary) -> dict[str, Any]:
     return {
         "onnxruntime": test.ort_version,
         "host": host_platform(),
-        "qemu": is_foreign(target),
+        "qemu": is_foreign(binary.target) and not binary.wine,
+        "wine": binary.wine,
         "ran_on": test.ran_on,
         "device": test.device,
         "status": test.status,
@@ -140,6 +149,10 @@ def _ingredients(artifact: Artifact, ort_headers: Package) -> list[dict[str, Any
         return found
     gcc = _version_of(artifact.binary.compiler, "gxx_impl")
     found.append(_library("libstdc++", gcc, "GPL-3.0-or-later WITH GCC-exception-3.1"))
+    if is_windows(artifact.binary.target):
+        mingw = _version_of(artifact.binary.compiler, "m2w64-sysroot")
+        found.append(_library("mingw-w64-crt", mingw, "ZPL-2.1"))
+        found.append(_library("winpthreads", mingw, "MIT AND BSD-3-Clause"))
     if linked := artifact.binary.ingredients:
         found += [_library(each.name, each.version, each.license) for each in linked]
     elif (sdk := artifact.component.sdk).version:

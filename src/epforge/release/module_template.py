@@ -7,6 +7,7 @@ Call `register()`, and pass one of the devices that it returns to
 import ctypes
 import json
 import re
+import sys
 import threading
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,8 @@ _lock = threading.Lock()
 def get_library_path() -> str:
     """The absolute path of the plugin library."""
     folder = Path(__file__).resolve().parent
-    return str(folder / f"lib{folder.name}.so")
+    name = f"{folder.name}.dll" if sys.platform == "win32" else f"lib{folder.name}.so"
+    return str(folder / name)
 
 
 def get_ep_name() -> str:

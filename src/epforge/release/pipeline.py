@@ -16,7 +16,7 @@ from epforge.base.locations import SOURCE_ROOT, cache_dir
 from epforge.base.output_folder import publishing_folder
 from epforge.base.progress import Progress
 from epforge.base.replacement import write_json
-from epforge.base.targets import is_foreign
+from epforge.base.targets import is_windows
 from epforge.build.ops.reduction import Reduction
 from epforge.build.ownership import check_outside, discard, recording
 from epforge.build.paths import check_path
@@ -33,8 +33,9 @@ from epforge.release.archives import release_date, write_tarball
 from epforge.release.builder import Builder
 from epforge.release.manifest import MANIFEST, SBOM, Artifact, Binary, manifest, sbom
 from epforge.release.sdist import distribution_name, module_name, stage_reduction, stage_sources
-from epforge.runtime.interpreters import OLDEST_ORT, find_qemu, newest_ort, prepare_interpreter
+from epforge.runtime.interpreters import OLDEST_ORT, newest_ort, prepare_interpreter, require_runner
 from epforge.runtime.libraries import Kind, file_name, kinds_built, label
+from epforge.runtime.wine import find_wine
 from epforge.sdk import Preparation, Prepared
 from epforge.sdk.ninja import wait_for_orphans
 from epforge.sdk.toolchain import Toolchain, pinned_toolchain
@@ -132,7 +133,7 @@ def _check(order: Order, settings: SmokeSettings, progress: Progress) -> list[Co
     order.tree.check_usable()
     check_outside(order.tree, [order.previous, *(each.directory for each, _ in order.builds)])
     if order.onnxifi:
-        check_onnxifi(provider for provider, _ in order.builds)
+        check_onnxifi(*zip(*order.builds, strict=True))
     components = {
         provider.name: find_component(provider, order.provider_options, settings.require_device)
         for provider, _ in order.builds
@@ -141,8 +142,7 @@ def _check(order: Order, settings: SmokeSettings, progress: Progress) -> list[Co
         providers = [component.provider for component in components.values()]
         previous.check_previous(order.previous, providers, progress, onnxifi=order.onnxifi)
     for provider, target in order.builds:
-        if is_foreign(target):
-            find_qemu(target)
+        require_runner(target)
         if settings.require_device:
             find_runtime(components[provider.name], order.tree, target, require_device=True)
     return list(components.values())
@@ -212,10 +212,11 @@ class _Job:
         ]
 
     def _installed(self, kind: Kind) -> Path:
-        return self.work / "site" / self.module / file_name(self.part.name, kind)
+        return self.work / "site" / self.module / file_name(self.part.name, kind, self.target)
 
     def _audit(self, kind: Kind) -> tuple[str, ...]:
-        audited = audit(self._installed(kind), self.cmake_tree.export_list(self.part.name, kind))
+        expected = self.cmake_tree.export_list(self.part.name, kind, self.target)
+        audited = audit(self._installed(kind), expected)
         if not audited.ok:
             raise CheckError(audited.describe())
         return audited.exports
@@ -225,7 +226,8 @@ class _Job:
         library = self._installed(kind)
         tests = tuple(self._smoke(kind, ort) for ort in dict.fromkeys([OLDEST_ORT, newest_ort()]))
         build_id = inspection.build_id(library)
-        return Binary(self.target, self.tools.prefix, sha256(library), build_id, exports, tests)
+        binary = Binary(self.target, self.tools.prefix, sha256(library), build_id, exports, tests)
+        return replace(binary, wine=find_wine().version) if is_windows(self.target) else binary
 
     def _install(self, wheel: Path) -> None:
         """Install the wheel in a folder that has nothing else."""
@@ -287,7 +289,7 @@ class _Job:
             # Where debuggers look, below their folder of debug files.
             symbols = self.work / "debug/.build-id" / build_id[:2] / f"{build_id[2:]}.debug"
             symbols.parent.mkdir(parents=True, exist_ok=True)
-            library = self.cmake_tree.library(self.part.name, kind)
+            library = self.cmake_tree.library(self.part.name, kind, self.target)
             command: list[str | Path] = [objcopy, "--only-keep-debug", library, symbols]
             self.builder.run(f"Packing {stem}-debug", command)
         return write_tarball(self.work / "debug", self.work / f"{stem}-debug.tar.gz")

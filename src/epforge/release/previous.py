@@ -12,8 +12,9 @@ from epforge_symbols.errors import SymbolsError
 
 from epforge.base.errors import CheckError, UsageError
 from epforge.base.progress import Progress
-from epforge.base.targets import machine_of
+from epforge.base.targets import LINUX_TARGETS, WINDOWS, is_windows, machine_of
 from epforge.build.providers import Provider
+from epforge.fetch.sources import WINDOWS_TAG
 from epforge.release.sdist import module_name
 from epforge.runtime.libraries import file_name
 
@@ -45,14 +46,19 @@ def check_exports_kept(
     """`libraries` are the new wheel's: the provider's own, and then any ONNXIFI backend."""
     wheels = _wheels(folder, provider)
     # For a new target, the exports of the others are what users have come to expect.
-    same_target = [wheel for wheel in wheels if wheel.stem.endswith(machine_of(target))]
+    same_target = [wheel for wheel in wheels if _target_of(wheel) == target]
     for wheel in same_target or wheels:
         with _reading(wheel) as archive, tempfile.TemporaryDirectory() as scratch:
             own, *backends = libraries
             kept = [each for each in backends if _member(provider, each.name) in archive.namelist()]
-            for library in (own, *kept):
-                old = archive.extract(_member(provider, library.name), scratch)
-                if not (changes := diff(Path(old), library)).ok:
+            # The library has another name in a wheel for another system.
+            former = file_name(provider.name, provider.manifest.kind, _target_of(wheel))
+            for name, library in [(former, own), *((each.name, each) for each in kept)]:
+                old = archive.extract(_member(provider, name), scratch)
+                changes = diff(Path(old), library)
+                if is_windows(target):  # A plugin's functions are found by name, not by ordinal.
+                    changes = replace(changes, moved=())
+                if not changes.ok:
                     raise CheckError(
                         replace(changes, old=wheel, new=Path(library.name)).describe(),
                         "Nothing was released. Restore the exports in the provider's symbols.txt.",
@@ -66,6 +72,11 @@ def _reading(wheel: Path) -> Iterator[zipfile.ZipFile]:
             yield archive
     except (zipfile.BadZipFile, KeyError, SymbolsError) as error:
         raise UsageError(f"Cannot read the library in {wheel}: {error}", _HINT) from error
+
+
+def _target_of(wheel: Path) -> str:
+    targets = {machine_of(target): target for target in LINUX_TARGETS} | {WINDOWS_TAG: WINDOWS}
+    return next((target for tag, target in targets.items() if wheel.stem.endswith(tag)), "")
 
 
 def _member(provider: Provider, file: str) -> str:

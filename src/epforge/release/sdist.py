@@ -32,7 +32,7 @@ license = "{license}"
 license-files = ["LICENSE", "licenses/*/*"]
 requires-python = ">=3.11"
 dependencies = {dependencies}
-classifiers = ["Operating System :: POSIX :: Linux", "Typing :: Typed"]
+classifiers = {classifiers}
 
 [tool.scikit-build]
 minimum-version = "build-system.requires"
@@ -115,6 +115,7 @@ def stage_sources(
         "version": provider.manifest.version,
         "license": provider.manifest.release_license,
         "oldest_ort": OLDEST_ORT,
+        "classifiers": json.dumps(_classifiers(provider)),
         "dependencies": json.dumps(provider.manifest.wheel_dependencies),
     }
     description = " ".join(provider.manifest.description.split())
@@ -123,6 +124,13 @@ def stage_sources(
     readme = _README if is_provider else _CUSTOM_OPS_README
     _write(root / "README.md", readme.format(**facts, description=description.rstrip(".")))
     write_module(provider, root / "python" / module)
+
+
+def _classifiers(provider: Provider) -> list[str]:
+    platforms = provider.manifest.platforms
+    systems = {"linux-": "POSIX :: Linux", "windows-": "Microsoft :: Windows"}
+    named = [name for key, name in systems.items() if any(p.startswith(key) for p in platforms)]
+    return [*(f"Operating System :: {name}" for name in named), "Typing :: Typed"]
 
 
 def stage_reduction(provider: Provider, reduction: Reduction, root: Path) -> None:

@@ -37,4 +37,6 @@ def _tests(wheel: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _where(test: dict[str, Any]) -> str:
     device = "-" if test["ran_on"] == "none" else f"{test['ran_on']} {test['device']}"
+    if test["wine"]:
+        return f"{device}, under Wine {test['wine']}"
     return f"{device}, under QEMU" if test["qemu"] else device

@@ -1,4 +1,4 @@
-"""Clean Pythons with a chosen ONNX Runtime, for this host or, under QEMU, for another target."""
+"""Clean Pythons with a chosen ONNX Runtime, for this host or, under QEMU or Wine, for another target."""
 
 import os
 import sys
@@ -11,10 +11,11 @@ from epforge.base.errors import HostError
 from epforge.base.files import fingerprint
 from epforge.base.locations import cache_dir, host_platform
 from epforge.base.progress import Progress
-from epforge.base.targets import is_foreign, machine_of
+from epforge.base.targets import is_foreign, is_windows, machine_of
 from epforge.fetch.downloads import cached
 from epforge.fetch.prefixes import Prefix, install, read_lock
 from epforge.fetch.sources import Sources
+from epforge.runtime.wine import find_wine, under_wine
 
 OLDEST_ORT = "1.24.4"
 
@@ -66,13 +67,24 @@ def find_qemu(target: str) -> Qemu:
     return Qemu(program, guest)
 
 
+def require_runner(target: str) -> None:
+    """Raise unless this host can run the target's programs."""
+    if is_windows(target):
+        find_wine()
+    elif is_foreign(target):
+        find_qemu(target)
+
+
 def prepare_interpreter(target: str, ort: str, sources: Sources, progress: Progress) -> Interpreter:
     command, version = [sys.executable], "{}.{}".format(*sys.version_info)
     environment: dict[str, str] = {}
-    if is_foreign(target):
-        command, environment = _under_qemu(target, sources, progress)
-        version = _GUEST_PYTHON
     requirements = [f"onnxruntime=={ort}", f"onnx=={_installed_version('onnx')}"]
+    if is_windows(target):
+        command, environment = under_wine(sources, progress)
+    elif is_foreign(target):
+        command, environment = _under_qemu(target, sources, progress)
+    if is_foreign(target):
+        version = _GUEST_PYTHON
 
     def fill(scratch: Path) -> Path:
         words: list[str | Path] = ["--target", scratch / "packages", "--no-compile", *requirements]

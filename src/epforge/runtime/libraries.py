@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
+from epforge.base.targets import is_windows
+
 Kind = Literal["provider", "custom-ops", "onnxifi"]
 
 #: What a folder can be. An ONNXIFI backend is built beside a provider.
@@ -26,8 +28,10 @@ def cmake_target(name: str, kind: Kind) -> str:
     return label(name, kind) if kind == "onnxifi" else f"epforge_{name}"
 
 
-def file_name(name: str, kind: Kind) -> str:
-    return f"lib{cmake_target(name, kind)}.so"
+def file_name(name: str, kind: Kind, target: str = "") -> str:
+    """Without `target`, its name on Linux."""
+    stem = cmake_target(name, kind)
+    return f"{stem}.dll" if is_windows(target) else f"lib{stem}.so"
 
 
 def build_info(provider_library: Path) -> dict[str, Any]:

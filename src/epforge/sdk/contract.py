@@ -96,7 +96,7 @@ class SdkModule(Protocol):
     It may also have these:
 
     `find_foreign_runtime` stands in for `find_runtime` when the library is for another
-    architecture, and so runs under QEMU with no access to this host's devices.
+    platform, and so runs under QEMU or Wine with no access to this host's devices.
 
     `prepare_sdk(options, sdk, job: Preparation) -> Prepared` downloads or builds the SDK, which
     `find_sdk` must not. It runs before every build, so it keeps its result in the cache.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from epforge.base.errors import HostError
 from epforge.base.locations import host_platform
-from epforge.base.targets import is_foreign, machine_of
+from epforge.base.targets import is_foreign, is_windows, machine_of
 from epforge.fetch.prefixes import Prefix, read_lock
 
 COMPILER_REMEDY = (
@@ -35,7 +35,8 @@ class Toolchain:
         if self.prefix:  # Its C++ library is newer than those of the hosts that it builds for.
             defines["EPFORGE_STATIC_LIBSTDCXX"] = "ON"
         if is_foreign(target):
-            defines |= {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": machine_of(target)}
+            defines["CMAKE_SYSTEM_NAME"] = "Windows" if is_windows(target) else "Linux"
+            defines["CMAKE_SYSTEM_PROCESSOR"] = machine_of(target)
         return defines
 
 
@@ -51,7 +52,8 @@ def compiler_lock(target: str, *, host: str) -> Prefix:
 
 def pinned_toolchain(target: str) -> Toolchain:
     prefix = compiler_lock(target, host=host_platform())
-    compiler = prefix.location / "bin" / f"{machine_of(target)}-conda-linux-gnu-g++"
+    system = "w64-mingw32" if is_windows(target) else "conda-linux-gnu"
+    compiler = prefix.location / "bin" / f"{machine_of(target)}-{system}-g++"
     return Toolchain((str(compiler),), find_cmake(), find_ninja(), prefix)
 
 

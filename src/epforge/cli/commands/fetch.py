@@ -5,9 +5,10 @@ import re
 import sys
 from collections.abc import Sequence
 
+from epforge.base.errors import UsageError
 from epforge.base.locations import parse_path
 from epforge.base.progress import Progress
-from epforge.base.targets import parse_targets
+from epforge.base.targets import LINUX_TARGETS, is_windows, parse_targets
 from epforge.base.text import short_path
 from epforge.build.gather import Order, gather
 from epforge.build.providers import discover, select_for_targets
@@ -20,7 +21,7 @@ _OLDEST_PYTHON_MINOR = 11
 def main(argv: Sequence[str]) -> int:
     parser = arguments.Parser("fetch", __doc__)
     arguments.add_selection_flags(parser)
-    arguments.add_targets_flag(parser, "the platforms of the offline hosts")
+    arguments.add_targets_flag(parser, "the platforms of the offline hosts", LINUX_TARGETS)
     parser.add_argument(
         "--out", type=parse_path, required=True, metavar="BUNDLE", help="the folder to write"
     )
@@ -38,6 +39,11 @@ def main(argv: Sequence[str]) -> int:
     options = parser.parse(argv)
 
     targets = parse_targets(options.target)
+    if any(map(is_windows, targets)):
+        raise UsageError(
+            "A bundle is for a host that builds, and epforge builds only on Linux.",
+            "For a Windows host, make a wheel with `epforge package --target windows-x86_64`.",
+        )
     chosen = select_for_targets(discover(options.provider_path), options.providers, targets)
     names = sorted({provider.name for provider, _ in chosen})
     order = Order(chosen, targets, options.python, options.with_python, options.with_compiler)
