@@ -8,7 +8,7 @@ from typing import Any
 from epforge.base.errors import EpforgeError
 from epforge.base.progress import Progress
 from epforge.base.replacement import write_if_changed, write_json
-from epforge.base.targets import is_foreign
+from epforge.base.targets import is_foreign, is_windows
 from epforge.build import proof
 from epforge.build.built import read_chosen
 from epforge.build.cmake import compile_providers, configure
@@ -35,7 +35,7 @@ def build(
     if settings.require_device:  # Say so now, and not after a minute of compiling.
         for component in plan.components:
             proof.find_runtime(component, tree, request.target, require_device=True)
-    if run_smoke and is_foreign(request.target):
+    if run_smoke and is_foreign(request.target) and not is_windows(request.target):
         find_qemu(request.target)
     settings_of_sdks = fetch_downloads(plan, request, progress)
     plan = replace(plan, configure_command=[*plan.configure_command, *settings_of_sdks])

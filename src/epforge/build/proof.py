@@ -11,7 +11,9 @@ from epforge.base.files import fingerprint, read_json, sha256
 from epforge.base.locations import PACKAGE
 from epforge.base.progress import Progress
 from epforge.base.replacement import write_json
-from epforge.base.targets import is_foreign
+from epforge.base.targets import is_foreign, is_windows
+from epforge.build.dll_imports import check_no_mingw_runtime
+from epforge.build.foreign import as_foreign
 from epforge.build.plan import Component
 from epforge.build.providers import load_sdk
 from epforge.build.record import Record
@@ -46,12 +48,7 @@ def find_runtime(
     module = load_sdk(component.provider)
     if is_foreign(target):
         find = getattr(module, "find_foreign_runtime", module.find_runtime)
-        runtime: Runtime = find(options, component.sdk, tree.root)
-        runtime = replace(
-            runtime,
-            kind="none" if runtime.kind == "none" else "emulated",
-            description=f"{target} under QEMU: {runtime.description}",
-        )
+        runtime = as_foreign(find(options, component.sdk, tree.root), target)
     else:
         runtime = module.find_runtime(options, component.sdk, tree.root)
     if require_device and runtime.kind != "hardware":
@@ -73,22 +70,22 @@ def examine(
 ) -> Outcome:
     """Audit the exports of its own library, or that of `kind`, and find where it would run."""
     kind = kind or component.provider.manifest.kind
-    library = tree.library(component.name, kind)
+    library = tree.library(component.name, kind, target)
     function = "epforge_add_custom_ops" if kind == "custom-ops" else "epforge_add_provider"
-    for path in (library, tree.export_list(component.name, kind)):
+    for path in (library, tree.export_list(component.name, kind, target)):
         if not path.is_file():
             raise CheckError(
                 f"The provider {component.name} has no {path}.",
                 f"Run `epforge build`. Its CMakeLists.txt must call {function}.",
             )
     digest = sha256(library)
-    exports = _audit(component.name, kind, tree, digest)
+    exports = _audit(component.name, kind, tree, target, digest)
     runtime = find_runtime(component, tree, target, require_device=require_device)
     return Outcome(component, kind, library, digest, exports, runtime)
 
 
-def _audit(name: str, kind: Kind, tree: BuildTree, digest: str) -> tuple[str, ...]:
-    library, expected = tree.library(name, kind), tree.export_list(name, kind)
+def _audit(name: str, kind: Kind, tree: BuildTree, target: str, digest: str) -> tuple[str, ...]:
+    library, expected = tree.library(name, kind, target), tree.export_list(name, kind, target)
     memo = tree.state(f"{label(name, kind)}.audit.json")
     key = fingerprint(digest, sha256(expected), files=_package_files("epforge_symbols", "*.py"))
     if (stored := read_json(memo)).get("key") == key:
@@ -108,6 +105,8 @@ def _audit(name: str, kind: Kind, tree: BuildTree, digest: str) -> tuple[str, ..
         raise CheckError(error.message, "Run `epforge build` to make it anew.") from error
     if not result.ok:
         raise CheckError(result.describe())
+    if is_windows(target):
+        check_no_mingw_runtime(library)
     write_json(memo, {"key": key, "exports": result.exports})
     return result.exports
 
@@ -122,6 +121,9 @@ def smoke(
         return replace(outcome, smoke=SmokeResult.from_dict(stored["result"]), smoke_reused=True)
 
     memo.unlink(missing_ok=True)
+    if is_windows(record.target) and outcome.runtime.kind == "none":
+        message = outcome.runtime.description
+        return replace(outcome, smoke=SmokeResult("compiled only", "none", message=message))
     interpreter = None
     if is_foreign(record.target):
         interpreter = prepare_interpreter(record.target, newest_ort(), settings.sources, progress)

@@ -8,9 +8,11 @@ from contextlib import redirect_stdout
 from epforge.base.child import Child, ChildError
 from epforge.base.errors import CheckError
 from epforge.base.progress import Progress
+from epforge.base.targets import is_foreign
 from epforge.build import built
 from epforge.cli import arguments
 from epforge.cli.main import show_error
+from epforge.fetch.sources import Sources
 from epforge.runtime.built import BuiltProvider
 
 
@@ -34,18 +36,27 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument(
         "--record", action="store_true", help="write the accepted counts to conformance.json"
     )
+    arguments.add_channel_flag(parser)
     options = parser.parse(argv)
 
     tree, progress = arguments.chosen_tree(options), Progress()
     with redirect_stdout(sys.stderr):  # What a provider's sdk.py prints is not the result.
-        report = built.examine_built(tree, options.providers, {}, progress)
+        report = built.examine_built(tree, options.providers, {}, progress, allow_foreign=True)
+    if options.record and is_foreign(report.target):
+        parser.error("--record takes a build for this host")
     outcomes = built.runnable(report, options.providers, progress)
-    return max(_run_suite(built.loadable(outcome, report), options) for outcome in outcomes)
+    statuses = []
+    for provider in (built.loadable(outcome, report) for outcome in outcomes):
+        child = Child(provider.environment, shows_output=True)
+        child = built.for_target(child, report, Sources(options.conda_channel), progress)
+        if is_foreign(report.target):
+            print(f"{provider.name}: {provider.runtime.description}", flush=True)
+        statuses.append(_run_suite(child, provider, options))
+    return max(statuses)
 
 
-def _run_suite(provider: BuiltProvider, options: argparse.Namespace) -> int:
+def _run_suite(child: Child, provider: BuiltProvider, options: argparse.Namespace) -> int:
     """In a process of its own, because a young provider may crash."""
-    child = Child(provider.environment, shows_output=True)
     try:
         child.call("epforge.conformance.run:run_suite", provider, options).result()
     except ChildError as error:
