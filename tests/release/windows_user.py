@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,7 +24,7 @@ def open_session(model, **provider_options):
 
 
 def run_with_chinese_paths():
-    model, report = os.path.abspath("模型/网络.onnx"), Path("报告.json").absolute()
+    model, report = str(Path("模型/网络.onnx").absolute()), Path("报告.json").absolute()
     options = {"report_file": str(report), "dump_graphs": "1", "intra_op_num_threads": "3"}
     session = open_session(model, **options)
     feeds = {"images": np.random.default_rng(0).standard_normal((1, 3, 32, 32), "float32")}

@@ -14,8 +14,8 @@ std::atomic<const OrtLogger*> ort_logger;
 void Log(OrtLoggingLevel level, const char* message) noexcept {
   const OrtLogger* logger = ort_logger;
   if (!logger) return;
-  Ort().ReleaseStatus(
-      Ort().Logger_LogMessage(logger, level, message, ORT_TSTR("epforge"), 0, kIdentity.provider_name));
+  Ort().ReleaseStatus(Ort().Logger_LogMessage(logger, level, message, ORT_TSTR("epforge"), 0,
+                                              kIdentity.provider_name));
 }
 
 }  // namespace

@@ -10,7 +10,8 @@
 
 namespace epforge::xnnpack {
 
-Bytes::Bytes(size_t size) : data_(AllocateOnHost(size + XNN_EXTRA_BYTES), FreeOnHost), size_(size) {}
+Bytes::Bytes(size_t size)
+    : data_(AllocateOnHost(size + XNN_EXTRA_BYTES), FreeOnHost), size_(size) {}
 
 Bytes::Bytes(const void* content, size_t size) : Bytes(size) {
   if (size > 0) std::memcpy(data(), content, size);

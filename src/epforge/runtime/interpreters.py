@@ -1,4 +1,4 @@
-"""Clean Pythons with a chosen ONNX Runtime, for this host or, under QEMU or Wine, for another target."""
+"""Clean Pythons with a chosen ONNX Runtime, for this host or under QEMU or Wine."""
 
 import os
 import sys
