@@ -14,9 +14,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # The compiler splits a path in -Wl, at its commas. Folders in the tree become relative, and those
 # of an SDK go through -Xlinker.
-set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-set(CMAKE_SHARED_LIBRARY_RUNTIME_CXX_FLAG "-Xlinker -rpath=")
-set(CMAKE_SHARED_LIBRARY_RPATH_LINK_CXX_FLAG "-Xlinker -rpath-link=")
+if(NOT WIN32)
+  set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+  set(CMAKE_SHARED_LIBRARY_RUNTIME_CXX_FLAG "-Xlinker -rpath=")
+  set(CMAKE_SHARED_LIBRARY_RPATH_LINK_CXX_FLAG "-Xlinker -rpath-link=")
+endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/cmake/EpforgeProvider.cmake")
 

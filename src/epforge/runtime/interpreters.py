@@ -85,6 +85,7 @@ def prepare_interpreter(target: str, ort: str, sources: Sources, progress: Progr
         command, environment = _under_qemu(target, sources, progress)
     if is_foreign(target):
         version = _GUEST_PYTHON
+        environment["EPFORGE_CACHE_DIR"] = str(cache_dir())  # The guest cannot work it out.
 
     def fill(scratch: Path) -> Path:
         words: list[str | Path] = ["--target", scratch / "packages", "--no-compile", *requirements]

@@ -69,7 +69,7 @@ def under_wine(sources: Sources, progress: Progress) -> tuple[list[str], dict[st
     _set_up(wine, folder, variables, progress)
     starter = Path(__file__).with_name("wine_child.py")
     command = [sys.executable, "-I", str(starter), wine.program, str(python / "python.exe")]
-    return command, variables | {"EPFORGE_CACHE_DIR": str(cache_dir())}
+    return command, variables
 
 
 def _set_up(wine: Wine, folder: Path, variables: dict[str, str], progress: Progress) -> None:
