@@ -5,6 +5,7 @@ this module closes them all.
 """
 
 import importlib
+import locale
 import os
 import re
 from collections import Counter
@@ -211,6 +212,8 @@ def load_plugin(library: Path, provider_name: str) -> Plugin:
     library = library.resolve()
     if (provider_name, library) not in _registered:
         _begin_loading()
+        if os.name == "nt":  # ORT fails on a path that the locale's code page lacks.
+            locale.setlocale(locale.LC_CTYPE, ".UTF8")
         onnxruntime.register_execution_provider_library(provider_name, str(library))
         _registered.add((provider_name, library))
     return _registered_plugin(library, provider_name)
