@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import locale
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -51,6 +52,8 @@ def stay_loaded():
     assert ctypes.windll.kernel32.GetModuleHandleW("epforge_xnnpack.dll")
 
 
+callers_locale = locale.setlocale(locale.LC_CTYPE)
 run_with_chinese_paths()
+assert locale.setlocale(locale.LC_CTYPE) == callers_locale
 add_large_integers()
 stay_loaded()

@@ -6,9 +6,12 @@ Call `register()`, and pass one of the devices that it returns to
 
 import ctypes
 import json
+import locale
 import re
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +55,30 @@ def register() -> list[Any]:
 
     with _lock:
         if not devices():
-            ort.register_execution_provider_library(_EP_NAME, get_library_path())
+            with _utf8_paths():
+                ort.register_execution_provider_library(_EP_NAME, get_library_path())
         if found := devices():
             return found
         # So that a later call can try again.
         ort.unregister_execution_provider_library(_EP_NAME)
         raise RuntimeError(f"{_EP_NAME} offers no device: {_no_device_reason()}")
+
+
+@contextmanager
+def _utf8_paths() -> Iterator[None]:
+    """On Windows, ONNX Runtime fails on a library's path that the locale's code page lacks."""
+    if sys.platform != "win32":
+        yield
+        return
+    choose_scope, this_thread = ctypes.CDLL("ucrtbase")._configthreadlocale, 1
+    scope = choose_scope(this_thread)
+    before = locale.setlocale(locale.LC_CTYPE)
+    try:
+        locale.setlocale(locale.LC_CTYPE, ".UTF8")
+        yield
+    finally:
+        locale.setlocale(locale.LC_CTYPE, before)
+        choose_scope(scope)
 
 
 def _import_ort() -> Any:
