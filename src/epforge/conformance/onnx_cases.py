@@ -95,7 +95,7 @@ def _collect() -> list[tuple[str, onnx.ModelProto, Any, Any]]:
 
         with warnings.catch_warnings(action="ignore"):
             cases = collect_testcases(None)
-        rows = [(case.name, case.model, *case.data_sets[0]) for case in cases if case.data_sets]
+        rows: list[Any] = [(c.name, c.model, *c.data_sets[0]) for c in cases if c.data_sets]
         if os.name == "nt":  # Under Wine there is no lock to replace a file with.
             return rows
         with replacing(path) as draft:
