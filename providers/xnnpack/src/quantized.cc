@@ -26,7 +26,7 @@ class Signer {
         form.inputs[i]->zero_points[0] -= 128;
       }
       signs_output = IsUnsigned(op.output);
-      if (signs_output) form.output->zero_points[0] -= 128;
+      if (signs_output) form.output.value().zero_points[0] -= 128;
       op.quantized = std::make_shared<QuantizedForm>(std::move(form));
     } else if (op.kind == OpKind::kQuantize) {
       signs_output = IsUnsigned(op.output) && SignZeroPoint(op);
