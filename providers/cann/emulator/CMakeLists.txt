@@ -48,14 +48,15 @@ endfunction()
 
 # Whole networks run on it, also in Debug builds. Only their layers repay the time that -O2 takes.
 emulator_part(core -O1
-  call.cc controls.cc elementwise.cc launch.cc memory.cc plan.cc settings.cc stream.cc tensor.cc)
+  call.cc call_log.cc chips.cc controls.cc elementwise.cc launch.cc memory.cc plan.cc settings.cc
+  stream.cc tensor.cc)
 emulator_part(runtime -O1 capture.cc devices.cc transfers.cc)
 emulator_part(base -O1 objects.cc)
 emulator_part(nn -O2
   activation.cc convolution.cc cube.cc indexing.cc matmul.cc normalization.cc pooling.cc
-  quantized_weights.cc)
+  quantized_weights.cc weight_formats.cc)
 emulator_part(transformer -O2 attention.cc rotary.cc)
-emulator_part(math -O1 binary.cc movement.cc ordering.cc reduction.cc unary.cc)
+emulator_part(math -O1 binary.cc conversion.cc movement.cc ordering.cc reduction.cc unary.cc)
 
 find_package(Threads REQUIRED)
 emulator_library(cann_emulator "${folder}" epforge_cann_emulator core core)

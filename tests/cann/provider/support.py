@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 
 from epforge.smoke.plugin import NoDeviceError, load_plugin, unload_plugin
+from providers.cann.ascend.chips import family_of
 
 LIBRARY_DIR = "EPFORGE_CANN_LIBRARY_DIR"
 HUAWEI = 0x19E5
@@ -17,6 +18,10 @@ CAPTURE = {"enable_cann_graph": "1"}
 with_and_without_capture = pytest.mark.parametrize(
     "options", [{}, CAPTURE], ids=["launched", "captured"]
 )
+
+
+def is_a2_or_a3(cann):
+    return family_of(cann.chip) in ("910b", "A3")
 
 
 def on_device(shape, dtype="float32", device=0):
@@ -45,6 +50,13 @@ def kernels(counts):
         for name, count in counts.items()
         if name.startswith("calls.aclnn") and not name.endswith("GetWorkspaceSize")
     }
+
+
+def left_behind(emulator):
+    """What is alive, but for the device's default context, which lasts as long as the process."""
+    assert emulator.counters()["calls.aclrtCreateContext"] == 0
+    kept = ("contexts", "device_references")
+    return {kind: count for kind, count in emulator.live().items() if kind not in kept}
 
 
 class Host:

@@ -94,18 +94,37 @@ void Spoil(const Tensor& tensor) {
   Write(values, tensor);
 }
 
+// A 310P and the first 910 write whole blocks of 32 bytes to an output that ends its storage.
+size_t Overrun(const Plan& plan, const Plan::Operand& operand) {
+  const Descriptor& output = operand.descriptor;
+  const uintptr_t end = output.view.address + output.view.size;
+  if (!operand.is_output || !plan.chip.IsIn(k310P | k910) || !output.tensor.IsDense() ||
+      end != output.storage.address + output.storage.size) {
+    return 0;
+  }
+  return std::min(-end % kOperandAlignment, BytesFrom(end));
+}
+
 Task MakeTask(const std::shared_ptr<Plan>& plan, uintptr_t workspace) {
   Task task{plan->name, {}, {workspace, plan->workspace_size}, nullptr};
+  std::vector<size_t> overruns;
   for (const Plan::Operand& operand : plan->operands) {
-    task.accesses.push_back({operand.name, operand.descriptor.view, plan->device});
+    const Range view = operand.descriptor.view;
+    overruns.push_back(Overrun(*plan, operand));
+    task.accesses.push_back(
+        {operand.name, {view.address, view.size + overruns.back()}, plan->device});
   }
   task.accesses.push_back({"the workspace", task.workspace, plan->device});
   const bool is_wrong = TheSettings().wrong_result == plan->name;
-  task.run = [plan, is_wrong](const std::vector<Bytes>& bytes) {
+  task.run = [plan, is_wrong, overruns](const std::vector<Bytes>& bytes) {
     if (FirstOutput(*plan).size() == 0) return;
     std::memset(bytes.back().get(), kPoison, plan->workspace_size);
     const Operands operands(bytes);
     plan->kernel(operands);
+    for (size_t i = 0; i < overruns.size(); ++i) {
+      std::fill_n(bytes[i].get() + plan->operands[i].descriptor.view.size, overruns[i],
+                  std::byte{kPoison});
+    }
     if (is_wrong) Spoil(operands(FirstOutput(*plan)));
   };
   return task;
@@ -113,8 +132,8 @@ Task MakeTask(const std::shared_ptr<Plan>& plan, uintptr_t workspace) {
 
 }  // namespace
 
-aclnnStatus Prepare(const char* function, uint64_t* workspace_size, aclOpExecutor** executor,
-                    Callback<Plan&> make_plan) {
+aclnnStatus Prepare(const char* function, Arguments arguments, uint64_t* workspace_size,
+                    aclOpExecutor** executor, Callback<Plan&> make_plan) {
   return Call(function, kOperatorInternalError, [&] {
     Plan plan;
     plan.name.assign(function, std::strlen(function) - std::strlen("GetWorkspaceSize"));
@@ -123,8 +142,20 @@ aclnnStatus Prepare(const char* function, uint64_t* workspace_size, aclOpExecuto
     if (workspace_size == nullptr || executor == nullptr) {
       Violate(kNullArgument, "workspaceSize or executor is null");
     }
-    make_plan(plan);
-    RequireKernelsPackage();
+    try {
+      make_plan(plan);
+      RequireKernelsPackage();
+      if (TheSettings().refuse == plan.name) Decline(kInvalidArgument, "it is set to be refused");
+    } catch (const Failure& failure) {
+      LogCall(plan.name, arguments, failure.code);
+      throw;
+    }
+    plan.logged = LogCall(plan.name, arguments, ACL_SUCCESS);
+    for (const Argument& argument : arguments) {
+      if (const auto* tensor = std::get_if<const aclTensor*>(&argument.value)) {
+        plan.signature.push_back(*tensor);
+      }
+    }
     *workspace_size = plan.workspace_size = WorkspaceSize(plan);
     *executor = static_cast<aclOpExecutor*>(TheObjects().executors.Add(std::move(plan)));
   });
@@ -146,6 +177,7 @@ aclnnStatus Launch(const char* name, void* workspace, uint64_t workspace_size,
     const auto address = reinterpret_cast<uintptr_t>(workspace);
     CheckWorkspace(*plan, {address, workspace_size}, *stream);
     Enqueue(*stream, MakeTask(plan, address));
+    if (plan->logged) CountLaunch(*plan->logged);
     Count("launches");
     Count("launches." + std::to_string(plan->device));
   });

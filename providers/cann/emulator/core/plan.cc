@@ -58,6 +58,7 @@ Tensor Plan::Input(const aclTensor* handle, const char* name, Types types, Ranks
     Violate(kInvalidArgument, "%s has rank %" PRId64 ", not %" PRId64 " to %" PRId64, name,
             tensor.rank(), ranks.least, ranks.most);
   }
+  if (descriptor.storage_format != 0) Violate(kInvalidArgument, "%s is a converted weight", name);
   if (!FormatFitsRank(tensor.format, tensor.rank())) {
     Violate(kInvalidArgument, "%s has format %d, which does not suit its shape %s", name,
             tensor.format, Show(tensor.shape).c_str());
@@ -164,7 +165,7 @@ bool CanCast(aclDataType from, aclDataType to) {
 }
 
 void RequireA2AndNd(const Plan& plan) {
-  Require(plan.chip == Chip::kA2, "this chip is not supported");
+  Require(plan.chip.IsIn(kA2AndA3), "this chip is not supported");
   for (const Plan::Operand& operand : plan.operands) {
     const Tensor& tensor = operand.descriptor.tensor;
     if (tensor.format != ACL_FORMAT_ND || tensor.size() == 0) {

@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "core/chips.h"
+
 namespace cann_emulator {
 
-enum class Chip { kA2, k310P };
 enum class Kernels { kInstalled, kMissing, kOtherChip };
 
 struct Settings {
@@ -27,7 +28,13 @@ struct Settings {
   int64_t memory_limit;
   Kernels kernels;
   bool refuses_fp32_convolution;
+  bool refuses_repetition;
+  bool refuses_shortcuts;
   std::string wrong_result;
+  // The operator whose GetWorkspaceSize turns every call down.
+  std::string refuse;
+  // A folder.
+  std::string call_log;
   // Counts down to the call that fails.
   int64_t fail_call;
 

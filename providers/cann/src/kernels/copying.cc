@@ -1,6 +1,7 @@
 #include "kernels/copying.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace epforge::cann {
 namespace {
@@ -15,13 +16,36 @@ std::optional<Tensor> AsRun(const Tensor& tensor, const View& view) {
   return Tensor{tensor.data + skipped, tensor.type, view.shape};
 }
 
+// Both views, with their axes in the order in which the target's lie in memory. CANN reads any view
+// on the AI Core, but writes a slice with swapped axes on the device's slow CPU cores.
+std::vector<View> InOrderOfTarget(const View& source, const View& target) {
+  Shape order(target.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return target.strides[a] > target.strides[b]; });
+  const auto reorder = [&](const View& view) {
+    View ordered{{}, {}, view.offset};
+    for (int64_t axis : order) {
+      ordered.shape.push_back(view.shape[axis]);
+      ordered.strides.push_back(view.strides[axis]);
+    }
+    return ordered;
+  };
+  return {reorder(source), reorder(target)};
+}
+
 }  // namespace
 
+std::optional<Tensor> RunOf(const Tensor& tensor) {
+  return tensor.MayEndItsStorage() ? AsRun(tensor, tensor.Layout()) : std::nullopt;
+}
+
 void Copy(Launcher& l, const Tensor& from, const Tensor& to) {
-  std::vector<View> views{from.Layout(), to.Layout()};
+  std::vector<View> views = InOrderOfTarget(from.Layout(), to.Layout());
   Coalesce(views);
   const Tensor source = from.Through(views[0]);
-  const Tensor target = AsRun(to, views[1]).value_or(to.Through(views[1]));
+  Tensor target = to.Through(views[1]);
+  if (target.MayEndItsStorage()) target = AsRun(target, views[1]).value_or(target);
   const Shape& shape = views[0].shape;
   if (shape.size() <= kMaxRank) return l.Call(ACLNN(InplaceCopy), target, source);
   // With too many axes for CANN, it takes a copy for each index of the shortest.
@@ -86,7 +110,9 @@ void ForEachBox(const Shape& shape, const Shape& extents,
 
 void PadInto(Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to) {
   const Scalar value{from.type, padding.value};
-  if (to.shape.size() > kMaxRank ||
+  // CANN fills and copies these types on the AI Core, but pads them on the device's slow CPU cores.
+  const bool is_quick = from.type != DataType::kInt64 && from.type != DataType::kInt8;
+  if (!is_quick || to.shape.size() > kMaxRank ||
       *std::max_element(to.shape.begin(), to.shape.end()) > INT32_MAX) {
     l.Call(ACLNN(InplaceFillScalar), to.Flat(), value);
     return Copy(l, from, Crop(to, padding.begin, from.shape));
