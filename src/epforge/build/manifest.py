@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from epforge import __version__
 from epforge.base.errors import UsageError
 from epforge.base.text import suggest
+from epforge.build.built_in import BuiltIn, read_built_in
 from epforge.models import NAMES as MODEL_NAMES
 from epforge.runtime.libraries import FOLDER_KINDS, Kind
 
@@ -25,10 +26,11 @@ PLATFORMS = tuple(
 
 _SIZE_LIMIT = 64 * 1024
 _NAME_LIMIT = 40
+_NO_BUILT_IN = BuiltIn()
 _VERSIONS = r" *(?:[<>]=?|[=!~]=) *\d[\w.*]*"
 _REQUIREMENT = rf"[A-Za-z0-9][\w.-]*(?:\[[\w., -]+\])?(?:{_VERSIONS}(?: *,{_VERSIONS})*)?(?: *;.+)?"
-# A library of custom operators has neither.
-_PROVIDER_KEYS = ("provider_name", "smoke_models")
+# A library of custom operators has none of these.
+_PROVIDER_KEYS = ("provider_name", "smoke_models", "stands_in_for")
 # epforge_core and the like are CMake targets, and epforge_symbols is a Python package.
 _RESERVED_NAMES = re.compile(r"all|common|symbols|core(_.*)?")
 
@@ -52,6 +54,8 @@ class Manifest:
     version: str = __version__
     #: Of the folder's own code, as an SPDX expression.
     license: str = CORE_LICENSE
+    #: The provider in ORT's own sources that applications may ask for, and get this one.
+    stands_in_for: BuiltIn = _NO_BUILT_IN
 
     @property
     def release_license(self) -> str:
@@ -104,6 +108,7 @@ def read_manifest(path: Path) -> Manifest:
         kind=kind,
         version=table.version("version") if "version" in table else __version__,
         license=table.license("license") if "license" in table else CORE_LICENSE,
+        stands_in_for=table.built_in("stands_in_for"),
     )
 
 
@@ -192,6 +197,9 @@ class _Table:
                 f"{key} is {self.values[key]!r}, not an SPDX expression",
                 'Write, for example, "Apache-2.0" or "LicenseRef-Proprietary".',
             )
+
+    def built_in(self, key: str) -> BuiltIn:
+        return read_built_in(self.values[key], self.refuse) if key in self else _NO_BUILT_IN
 
     def identifier(self, key: str) -> str:
         value = self.text(key)
