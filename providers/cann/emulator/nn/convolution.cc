@@ -145,15 +145,17 @@ void CheckChipLimits(const Convolution& conv, const Tensor& x, Chip chip) {
     }
     if (is_3d) Require(axis.kernel <= 511, "the kernel is over 511");
     if (is_3d) Require(axis.stride <= 63, "a stride is over 63");
-    if (chip == Chip::k310P) {
-      Require((conv.is_transposed ? axis.positions : axis.image) <= 4096,
-              "on this chip the input cannot be over 4096");
+    if ((conv.is_transposed ? axis.positions : axis.image) > chip.most_image_extent) {
+      Violate(kInvalidArgument, "on this chip the input cannot be over %d",
+              static_cast<int>(chip.most_image_extent));
     }
   }
-  if (chip != Chip::k310P) return;
+  if (chip.IsIn(kA2AndA3)) return;
   for (const Slide& axis : conv.axes) Require(axis.kernel <= 255, "the kernel is over 255");
   Require(!is_3d || (x.type == ACL_FLOAT16 && !conv.is_transposed),
           "on this chip a 3-D convolution must be forward and float16");
+  Require((conv.is_transposed ? chip.transposed_axes : chip.convolution_axes).Has(x.rank() - 2),
+          "this chip has no such convolution");
 }
 
 // Fills in the lengths of `axis`, and returns the output's.
@@ -182,7 +184,9 @@ extern "C" aclnnStatus aclnnConvolutionGetWorkspaceSize(
     const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation,
     bool transposed, const aclIntArray* output_padding, int64_t groups, aclTensor* output,
     int8_t cube_math_type, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__, size, executor, [&](Plan& plan) {
+  const Arguments arguments{input,      weight,         bias,   stride, padding,       dilation,
+                            transposed, output_padding, groups, output, cube_math_type};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
     const Tensor x = plan.Input(input, "input", kFloats, {3, 5});
     const Tensor w = plan.Input(weight, "weight", Only(x.type), {x.rank(), x.rank()});
     CheckChannels(x, w, groups, transposed);
@@ -196,7 +200,8 @@ extern "C" aclnnStatus aclnnConvolutionGetWorkspaceSize(
                 (!transposed || output_pads.size() == spatial),
             "strides, pads and dilations need one value for each spatial axis");
 
-    Convolution conv{{}, groups, transposed, CubePrecision(plan.chip, x.type, cube_math_type)};
+    Convolution conv{
+        {}, groups, transposed, CubePrecision(plan.chip.convolves_float, x.type, cube_math_type)};
     Shape shape{x.shape[0], transposed ? w.shape[1] * groups : w.shape[0]};
     for (size_t i = 0; i < spatial; ++i) {
       Slide& axis = conv.axes[conv.axes.size() - spatial + i];

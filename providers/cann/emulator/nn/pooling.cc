@@ -101,8 +101,9 @@ extern "C" aclnnStatus aclnnMaxPoolGetWorkspaceSize(
     const aclTensor* self, const aclIntArray* kernel_shape, const aclIntArray* strides,
     int64_t auto_pad, const aclIntArray* pads, const aclIntArray* dilations, int64_t ceil_mode,
     aclTensor* out, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__, size, executor, [&](Plan& plan) {
-    if (plan.chip == Chip::k310P) Decline(kKernelNotFound, "this chip has no kernel for it");
+  const Arguments arguments{self, kernel_shape, strides, auto_pad, pads, dilations, ceil_mode, out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
+    if (plan.chip.IsIn(k310P)) Decline(kKernelNotFound, "this chip has no kernel for it");
     const Tensor x = plan.Input(self, "self", kFloats, {3, 4});
     Require(auto_pad == 0, "autoPad must be 0");
     const Shape steps = plan.Integers(dilations, "dilations");
@@ -128,11 +129,14 @@ extern "C" aclnnStatus aclnnAvgPool2dGetWorkspaceSize(
     const aclTensor* self, const aclIntArray* kernel_size, const aclIntArray* strides,
     const aclIntArray* paddings, bool ceil_mode, bool count_include_pad, int64_t divisor_override,
     int8_t cube_math_type, aclTensor* out, uint64_t* size, aclOpExecutor** executor) {
-  return Prepare(__func__, size, executor, [&](Plan& plan) {
+  const Arguments arguments{self,      kernel_size,       strides,          paddings,
+                            ceil_mode, count_include_pad, divisor_override, cube_math_type,
+                            out};
+  return Prepare(__func__, arguments, size, executor, [&](Plan& plan) {
     const Tensor x = plan.Input(self, "self", kFloats, {3, 4});
     RequireNotNd(x);
     Require(x.size() != 0, "self cannot be empty");
-    const Precision precision = CubePrecision(plan.chip, x.type, cube_math_type);
+    const Precision precision = CubePrecision(plan.chip.convolves_float, x.type, cube_math_type);
     Require(precision != Precision::kHf32, "there is no HF32 form: cubeMathType must be 0 or 2");
     const Pair kernel = ReadPair(plan, kernel_size, "kernelSize");
     const Pair pads = ReadPair(plan, paddings, "paddings");
