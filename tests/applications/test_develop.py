@@ -63,6 +63,6 @@ def test_mistakes_are_named(workspace, tree):
     workspace.epforge("develop", "--build-dir", "absent").fails(2, "epforge build")
     for python in ("absent", "providers", "providers/tiny/sdk.py"):
         workspace.epforge("develop", "--python", python).fails(2, python, "neither a Python")
-    if not any(built.sanitize for built in read_built_providers(tree).values()):
-        flags = ["--build-dir", tree, "--python", shutil.which("false")]
+    if (built := read_built_providers(tree).get("cann")) and not built.sanitize:
+        flags = ["--providers", "cann", "--build-dir", tree, "--python", shutil.which("false")]
         workspace.epforge("develop", *flags).fails(3, "pip cannot install", "--python")

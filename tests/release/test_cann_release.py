@@ -7,7 +7,7 @@ import sys
 import zipfile
 
 import pytest
-from orchestrator.support import needs
+from orchestrator.support import ROOT, needs
 from release.support import MACHINE, TARGETS, digests, library_in, run_long, the_one
 
 from epforge import __version__
@@ -63,8 +63,10 @@ def test_a_wheel_is_small_portable_and_has_only_the_provider(release, user, targ
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
         metadata = archive.read(f"epforge_cann-{__version__}.dist-info/METADATA").decode()
+    module = ROOT / "src/epforge/release/module"
     assert {name for name in names if ".dist-info/" not in name} == {
-        "epforge_cann/__init__.py",
+        *(f"epforge_cann/{path.relative_to(module)}" for path in module.rglob("*.py")),
+        "epforge_cann/facts.json",
         "epforge_cann/libepforge_cann.so",
         "epforge_cann/py.typed",
     }
@@ -122,6 +124,12 @@ options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
 options.add_provider_for_devices(epforge_cann.register()[:1], {})
 session = onnxruntime.InferenceSession(sys.argv[1], options, enable_fallback=0)
 print(session.run(None, {"x": numpy.array([-1, 2], "float32")})[0].tolist())
+print(epforge_cann.InferenceSession(sys.argv[1]).placement)
+"""
+PLACED = "1 of 1 node on an emulated Ascend910B3, in 1 partition."
+UNEDITED = """
+import onnxruntime
+onnxruntime.InferenceSession("relu.onnx", providers=["CANNExecutionProvider"])
 """
 
 
@@ -140,7 +148,10 @@ def test_pip_installs_it_and_a_model_runs(release, user, pattern):
     assert "No module named 'epforge'" in user.run(python, "-c", "import epforge").stderr
     user.run(python, "-m", "pip", "install", f"onnxruntime=={OLDEST_ORT}").ok()
     done = user.run(python, "-c", RUN_RELU, "relu.onnx", EPFORGE_CANN_LIBRARY_DIR=emulator)
-    assert done.ok().stdout == "[0.0, 2.0]\n"
+    assert done.ok().stdout == f"[0.0, 2.0]\n{PLACED}\n"
+    (user.folder / "app.py").write_text(UNEDITED)
+    done = user.run(python, "-m", "epforge_cann", "app.py", EPFORGE_CANN_LIBRARY_DIR=emulator)
+    assert f"epforge_cann: relu.onnx: {PLACED}" in done.ok().stderr
 
 
 CONSUMER = """

@@ -7,7 +7,7 @@ import pytest
 
 from epforge import __version__
 from epforge.build.providers import discover
-from epforge.release.sdist import write_module
+from epforge.release.python_package import write_module
 from epforge.runtime.built import read_built_providers
 
 pytestmark = [pytest.mark.native, pytest.mark.emulated]

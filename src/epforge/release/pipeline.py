@@ -32,7 +32,8 @@ from epforge.release import inspection, previous
 from epforge.release.archives import release_date, write_tarball
 from epforge.release.builder import Builder
 from epforge.release.manifest import MANIFEST, SBOM, Artifact, Binary, manifest, sbom
-from epforge.release.sdist import distribution_name, module_name, stage_reduction, stage_sources
+from epforge.release.python_package import module_name
+from epforge.release.sdist import distribution_name, stage_reduction, stage_sources
 from epforge.runtime.interpreters import OLDEST_ORT, newest_ort, prepare_interpreter, require_runner
 from epforge.runtime.libraries import Kind, file_name, kinds_built, label
 from epforge.runtime.wine import find_wine

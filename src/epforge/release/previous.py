@@ -15,7 +15,7 @@ from epforge.base.progress import Progress
 from epforge.base.targets import LINUX_TARGETS, WINDOWS, is_windows, machine_of
 from epforge.build.providers import Provider
 from epforge.fetch.sources import WINDOWS_TAG
-from epforge.release.sdist import module_name
+from epforge.release.python_package import module_name
 from epforge.runtime.libraries import file_name
 
 _HINT = "Give --previous the folder that an earlier `epforge package` wrote."

@@ -8,6 +8,7 @@ from epforge.base.locations import PACKAGE, SOURCE_ROOT
 from epforge.build.ops.reduction import DEFAULT_FILE, Reduction
 from epforge.build.providers import Provider
 from epforge.fetch.downloads import LICENSES
+from epforge.release.python_package import module_name, write_module
 from epforge.runtime.interpreters import OLDEST_ORT
 from epforge.runtime.libraries import cmake_target, kinds_built
 
@@ -52,13 +53,12 @@ _README = """\
 An execution provider for ONNX Runtime {oldest_ort} or later: {description}.
 
 ```python
-import onnxruntime
 import {module}
 
-options = onnxruntime.SessionOptions()
-options.add_provider_for_devices({module}.register()[:1], {{}})
-session = onnxruntime.InferenceSession("model.onnx", options, enable_fallback=0)
+session = {module}.InferenceSession("model.onnx")
 ```
+
+`python -m {module} app.py` runs an unedited application on it.
 """
 
 _CUSTOM_OPS_README = """\
@@ -75,10 +75,6 @@ options = onnxruntime.SessionOptions()
 session = onnxruntime.InferenceSession("model.onnx", options)
 ```
 """
-
-
-def module_name(provider: Provider) -> str:
-    return f"epforge_{provider.name}"
 
 
 def distribution_name(provider: Provider) -> str:
@@ -137,20 +133,6 @@ def stage_reduction(provider: Provider, reduction: Reduction, root: Path) -> Non
     """In the sources, so that the sdist builds the same library as the release has."""
     _write(root / DEFAULT_FILE, reduction.source)
     _write(root / "python" / module_name(provider) / "required_operators.config", reduction.config)
-
-
-def write_module(provider: Provider, folder: Path) -> None:
-    """The Python package of the provider's wheel, but for the library."""
-    stem = "module" if provider.manifest.kind == "provider" else "custom_ops"
-    template = Path(__file__).with_name(f"{stem}_template.py").read_text(encoding="utf-8")
-    source = (
-        template.replace("# `epforge package` fills these in.\n", "")
-        .replace("@VERSION@", provider.manifest.version)
-        .replace("@EP_NAME@", provider.manifest.provider_name)
-        .replace("@OLDEST_ORT@", OLDEST_ORT)
-    )
-    _write(folder / "__init__.py", source)
-    _write(folder / "py.typed", "")
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -89,9 +89,7 @@ def test_the_report_gives_canns_own_message(cann, emulator, tmp_path, capfd, sha
     ],
 )
 def test_a_refused_kind_that_has_parts_stays_on_the_device(cann, emulator, operator, node):
-    model = parse(
-        f"(float[n, 2] x) => (y) <float[2] w = {{0.5, 2.0}}> {{ y = {node} }}", opset=23
-    )
+    model = parse(f"(float[n, 2] x) => (y) <float[2] w = {{0.5, 2.0}}> {{ y = {node} }}", opset=23)
     with emulator.settings(refuse=f"aclnn{operator}"), counting(emulator) as counts:
         Checked(cann, model).run(x=floats(3, 2))
     assert len(kernels(counts)) > 1
