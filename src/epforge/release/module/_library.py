@@ -2,10 +2,13 @@
 
 import ctypes
 import json
+import locale
 import os
 import re
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +47,8 @@ def register() -> list[Any]:
     with _lock:
         if not devices():
             _prepare_build_tree()
-            ort.register_execution_provider_library(name, get_library_path())
+            with _utf8_paths():
+                ort.register_execution_provider_library(name, get_library_path())
         if found := devices():
             return found
         # So that a later call can try again.
@@ -104,6 +108,23 @@ def _prepare_build_tree() -> None:
         )
     for name, value in FACTS.environment.items():
         os.environ.setdefault(name, value)
+
+
+@contextmanager
+def _utf8_paths() -> Iterator[None]:
+    """On Windows, ONNX Runtime fails on a library's path that the locale's code page lacks."""
+    if sys.platform != "win32":
+        yield
+        return
+    choose_scope, this_thread = ctypes.CDLL("ucrtbase")._configthreadlocale, 1
+    scope = choose_scope(this_thread)
+    before = locale.setlocale(locale.LC_CTYPE)
+    try:
+        locale.setlocale(locale.LC_CTYPE, ".UTF8")
+        yield
+    finally:
+        locale.setlocale(locale.LC_CTYPE, before)
+        choose_scope(scope)
 
 
 def _no_device_reason() -> str:
