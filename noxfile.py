@@ -32,6 +32,7 @@ COMMANDS = {
     "list": "Show the providers and their SDKs, or the ONNXIFI backends in a folder.",
     "doctor": "Check the compiler, ONNX Runtime, SDKs and devices.",
     "symbols": "Generate, audit or compare export lists.",
+    "develop": "Install the Python modules of the providers that are already built.",
     "package": "Build, test and write out a release: wheels, sdists and tarballs.",
     "fetch": "Gather all that a build needs, for a host with no network.",
     "bench": "Compare providers with ORT's CPU provider, or measure the build (with --build).",
