@@ -18,7 +18,7 @@ from epforge.build.proof import SmokeSettings
 from epforge.build.providers import Provider, select
 from epforge.build.report import SCHEMA, describe_sdk, sdk_document
 from epforge.build.summary import conclude
-from epforge.cli import arguments, build_py, host_flags
+from epforge.cli import arguments, build_py, changed, host_flags
 from epforge.runtime.machine import Machine
 
 
@@ -30,6 +30,7 @@ def main(argv: Sequence[str]) -> int:
         "--dry-run", action="store_true", help="show the SDKs and commands, and change nothing"
     )
     arguments.add_json_flag(parser)
+    changed.add_flag(parser)
     host_flags.add_host_flags(parser)
     build_py.add_flags(parser, _define)
     argv = build_py.translate(argv)
@@ -38,6 +39,8 @@ def main(argv: Sequence[str]) -> int:
     build_py.settle(options)
     progress = Progress(verbose=options.verbose)
     with host_flags.chosen_machine(options, progress) as machine:
+        if not changed.narrow(options, available, [arguments.chosen_target(options)]):
+            return 0
         return _build(options, make_request(options, available), machine, progress)
 
 
