@@ -3,8 +3,8 @@
 #include "device/device_backend.h"
 #include "graph/log.h"
 #include "kernels/registry.h"
-#include "probe.h"
 #include "kernels/rewrites.h"
+#include "probe.h"
 #include "stream.h"
 
 namespace epforge {
@@ -54,7 +54,9 @@ class CannKernels final : public Kernels {
     return PackerOf(op)->pack(graph, op, chip_, keep);
   }
 
-  std::unique_ptr<Stream> CreateStream() override { return cann::CreateStream(npu_, chip_, captures_); }
+  std::unique_ptr<Stream> CreateStream() override {
+    return cann::CreateStream(npu_, chip_, captures_);
+  }
 
  private:
   const std::shared_ptr<Npu> npu_;

@@ -191,7 +191,8 @@ bool TryGuess(Graph& graph) try {
   // A plan has used up an Append's parameters.
   const bool is_planned = op.kind == OpKind::kAppend && op.parameters.empty();
   if (!is_planned) Guess(graph, op);
-  if (is_empty(op.output) || std::any_of(op.inputs.begin(), op.inputs.end(), is_empty)) return false;
+  if (is_empty(op.output) || std::any_of(op.inputs.begin(), op.inputs.end(), is_empty))
+    return false;
   Simplify(graph);
   return is_exact || !Is(graph.ops.back(), kAliases);
 } catch (const std::exception&) {

@@ -46,8 +46,7 @@ void CheckThreadsCache(const Plan& plan) {
   if (plan.is_repeatable) return;
   thread_local std::map<std::pair<int64_t, std::string>, int> devices;
   const auto first = devices.emplace(std::pair(TheProcess().resets, plan.name), plan.device).first;
-  Require(first->second == plan.device,
-          "this thread has launched the operator on another device");
+  Require(first->second == plan.device, "this thread has launched the operator on another device");
 }
 
 void CheckArgumentsLive(const Plan& plan) {
