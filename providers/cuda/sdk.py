@@ -23,6 +23,8 @@ from .toolkit.driver import query_driver
 
 _LIBRARY_PATH = "EPFORGE_CUDA_LIBRARY_PATH"
 
+HOST_OPTIONS = ("cuda_arch",)
+
 gather_sdk = wheels.gather
 
 
@@ -94,6 +96,9 @@ def find_runtime(options: argparse.Namespace, sdk: Sdk, build_dir: Path) -> Runt
         return Runtime("none", f"no GPU. {error.message}")
     # A wheel is tested without its dependencies. The user's own folders come first.
     folders = [defines[f"EPFORGE_CUDA_{name}_LIB"] for name in ("CUBLAS", "CUDNN")]
+    # With --host, those are another machine's. `runtime_files` will arrive in these.
+    links = (f"cu{defines['EPFORGE_CUDA_MAJOR']}", "cudnn")
+    folders += [str(build_dir / "nvidia" / name / "lib") for name in links]
     folders.insert(0, os.environ.get(_LIBRARY_PATH, ""))
     environment = {_LIBRARY_PATH: os.pathsep.join(filter(None, folders))}
     return Runtime("hardware", f"{driver.describe_gpus()}, CUDA {driver.version}", environment)

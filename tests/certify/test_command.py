@@ -8,11 +8,14 @@ import pytest
 from explain.support import epforge, save
 from support.models import dense_layer
 
+from epforge.base.progress import Progress
 from epforge.build.providers import open_provider
 from epforge.certify.device import open_device
 from epforge.certify.order import Order
+from epforge.certify.reproducers import reproduce_suite
 from epforge.conformance.groups import Selection, run_group
 from epforge.runtime.built import read_built_providers
+from epforge.runtime.worker import Worker
 from epforge.sdk import Certification, HostError, Runtime
 from epforge.smoke.plugin import Plugin, load_plugin
 
@@ -40,6 +43,7 @@ def run(cann, build_dir, tmp_path):
 def test_a_planted_fault_is_named_and_reproduced_and_nobody_is(run, tmp_path):
     model = save(dense_layer(), tmp_path, f"zhang3 on {os.uname().nodename}.onnx")
     flags = ["--groups", "Relu,Neg", "--model", model, "--no-bench", "--out", "r.json"]
+    flags += ["--seed", "7", "--soc", "Ascend910B4"]
     done = run("certify", *flags, USER="zhang3", **{FAULT: "aclnnRelu"})
     assert done.status == 1, done.stderr
     assert done.stdout.splitlines()[-2].endswith("failures, in Relu")
@@ -47,11 +51,13 @@ def test_a_planted_fault_is_named_and_reproduced_and_nobody_is(run, tmp_path):
 
     report = json.loads((tmp_path / "r.json").read_bytes())
     assert (report["status"], report["ran_on"]) == ("failed", "emulated")
+    assert report["reduced"] is False
+    assert report["failures"][0]["flags"][-4:] == flags[-4:]
     assert report["conformance"]["Neg"]["accepted"] > 0
     assert not report["conformance"]["Neg"]["failures"]
     assert len(report["failures"]) == 1 + len(report["conformance"]["Relu"]["failures"])
     for failure in report["failures"]:
-        assert failure["operator"] == "Relu"
+        assert (failure["operator"], failure["flags"][-2:]) == ("Relu", flags[-2:])
         assert (tmp_path / "r-reproducers" / failure["reproducer"] / "reproducer.onnx").exists()
     assert "device nodes" in [check["name"] for check in report["doctor"]]
 
@@ -104,3 +110,25 @@ def test_a_network_is_whole_if_the_provider_says_that_it_has_the_operators(
         may_leave,
         not may_leave,
     )
+
+
+def test_a_crash_on_loading_replaces_the_last_report(run, cann, tmp_path):
+    (tmp_path / "r.json").write_text('{"status": "passed"}')
+    (tmp_path / "cut.so").write_bytes(cann.library.read_bytes()[:20000])
+    done = run("certify", "--library", "cut.so", "--soc", "310P", "--out", "r.json")
+    assert done.status == 1, done.stderr
+    report = json.loads((tmp_path / "r.json").read_bytes())
+    assert (report["status"], report["ran_on"]) == ("failed", "none")
+    assert "device nodes" in [check["name"] for check in report["doctor"]]
+    [failure] = report["failures"]
+    assert "cut.so crashed" in failure["message"]
+    assert failure["flags"] == ["--no-bench", "--soc", "Ascend310P3"]
+    assert "cut.so crashed" in (tmp_path / "r.md").read_text()
+
+
+def test_the_reproducer_of_a_misuse_can_be_replayed(run, cann, tmp_path):
+    result = {"failures": {"invalid-Add": "it gave no error"}}
+    worker = Worker(cann, Progress(), 300)
+    [failure] = reproduce_suite(worker, {"invalid": result}, tmp_path)
+    folder = tmp_path / failure.reproducer
+    run("smoke", "--model", folder / "reproducer.onnx", "--inputs", folder).ok()

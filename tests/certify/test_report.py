@@ -2,15 +2,18 @@
 
 import json
 import re
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from orchestrator.support import contents
 
+from epforge.base.errors import UsageError
 from epforge.certify.markdown import render_markdown
 from epforge.certify.privacy import anonymous
-from epforge.certify.publish import conclude
+from epforge.certify.publish import check_out, conclude
 from epforge.runtime.machine import Identity
 
 ALICE = Identity(("alice", "passed"), ("atlas.lab.example", "atlas"), ("/data/people/a1/", "/"))
@@ -26,6 +29,7 @@ def report(*messages):
         "device": "Ascend910B3",
         "ran_on": "emulated",
         "runtime": "emulated",
+        "reduced": False,
         "case": None,
         "conformance": {},
         "failures": [failure | {"case": text, "message": text} for text in messages],
@@ -115,3 +119,31 @@ def test_what_the_user_did_not_name_stays(tmp_path, change):
     assert "second" in (folder / "out-2.md").read_text()
     [failure] = json.loads((folder / "out-2-reproducers/failures.json").read_bytes())
     assert failure["message"] == "second"
+
+
+@pytest.mark.parametrize("group", ["Relu", "models", "bench", "load"])
+def test_flags_keep_their_names_and_lose_the_home(group):
+    flags = ["--alice-home", "/data/people/a1/sdk", "--sdk=/home/bob/sdk"]
+    after = anonymous({"group": group, "case": "a", "flags": flags}, [ALICE])
+    assert after["flags"] == ["--alice-home", "~/sdk", "--sdk=~/sdk"]
+
+
+@pytest.mark.parametrize("reduced", [False, True])
+def test_a_reduced_build_is_marked(reduced):
+    assert ("reduced build" in render_markdown(report() | {"reduced": reduced})) == reduced
+
+
+def test_a_file_below_dev_is_no_stream():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+        publish(folder := Path(name, "reports"), "first")
+        assert {"out.md", "out-reproducers"} < {each.name for each in folder.iterdir()}
+        with pytest.raises(UsageError, match="the Markdown goes beside it"):
+            check_out(folder / "new.md", [])
+
+
+@pytest.mark.parametrize("stream", ["/dev/stdout", "/dev/fd/1", "/dev/null"])
+def test_a_stream_gets_only_the_json(stream, tmp_path, monkeypatch):
+    written = []
+    monkeypatch.setattr("epforge.base.outputs.write_file", lambda path, _: written.append(path))
+    conclude(report(), [], tmp_path, Path(stream), list)
+    assert written == [Path(stream)]

@@ -5,9 +5,11 @@ import itertools
 import pytest
 
 from epforge.base.errors import CheckError
+from epforge.certify.reproducers import file_name
 from epforge.conformance import accepted
 from epforge.conformance.case import Case, Run
 from epforge.conformance.graphs import graph_cases
+from epforge.conformance.groups import Selection
 from epforge.conformance.invalid import MISUSES, check_misuse
 from epforge.conformance.operators import GENERATORS
 from epforge.conformance.operators.blocks import MATMUL_NBITS
@@ -23,7 +25,9 @@ pytestmark = pytest.mark.native
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_what_is_accepted_is_right(request, build_dir, provider, plugin, group):
-    tally = run_cases(plugin, cases_in(group))
+    names = []
+    tally = run_cases(plugin, Selection(on_case=names.append).among(cases_in(group)))
+    assert len(set(map(file_name, names))) == len(names), "Each case needs a name of its own."
     if tally.failures:
         lines = [f"{name}: {failure}" for name, failure in tally.failures.items()]
         flags = f"--build-dir {build_dir} --providers {provider.name} --groups {group} --case NAME"
@@ -43,7 +47,7 @@ def test_what_is_accepted_is_right(request, build_dir, provider, plugin, group):
 def test_invalid_inputs_give_an_error_that_names_the_node(plugin, subtests):
     accepted_nodes = 0
     for misuse in MISUSES:
-        with subtests.test(misuse.operator):
+        with subtests.test(misuse.name):
             accepted_nodes += check_misuse(plugin, misuse)
     assert accepted_nodes > 0
 

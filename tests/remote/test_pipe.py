@@ -22,7 +22,7 @@ COMPILER = ["-D", f"CMAKE_CXX_COMPILER={';'.join(find_compiler())}"]
 
 @pytest.fixture(scope="module")
 def user(new_workspace):
-    """Its host has a runtime already, which is this very Python."""
+    """Its host has a runtime already, which is this very Python. Its shell leaves the home."""
     user = new_workspace()
     user.home = user.folder.with_name("far home")
     user.there = user.home / ODD / "epforge/remote"
@@ -37,7 +37,7 @@ def user(new_workspace):
         printf 'A start-up file says hello, and ends no line'
         for last; do :; done
         exec env -i "PATH=$PATH" "HOME=$PWD" TINY_GATE_CLOSED="$PWD/closed" \\
-            TINY_GATE_REACHED="$PWD/reached" sh -c "$last" """,
+            TINY_GATE_REACHED="$PWD/reached" sh -c "mkdir -p away; cd away; $last" """,
     )
     user.environment["PATH"] = f"{user.folder / 'bin'}:{os.environ['PATH']}"
     user.build(*HOST, *COMPILER).ok()

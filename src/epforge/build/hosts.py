@@ -1,6 +1,7 @@
 """What a build has to do with the machine of --host: take its SDK, and send it the libraries."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from epforge.base.errors import HostError
 from epforge.base.files import fingerprint, sha256
 from epforge.base.locations import cache_dir
 from epforge.base.progress import Progress
@@ -44,15 +46,41 @@ def options_for(
     def fill(scratch: Path) -> Path:
         (folder := scratch / "files").mkdir()
         machine.call(_copy_host_sdk, provider, given, folder, fills=folder)
+        copies = (path for path in folder.rglob("*") if path.is_file())
+        if _digest({str(path.relative_to(folder)): path for path in copies}) != digest:
+            raise HostError(
+                f"The SDK on {machine.destination} changed while it was copied.",
+                "Run the command again.",
+            )
         return folder
 
     machine.send(provider_files(provider))
     options, digest = machine.call(_describe_host_sdk, provider, given)
+    _check_answer(provider, machine, options, digest)
     folder = None
     if digest:  # By its contents, so that the hosts of a fleet share one copy and one build.
         title = f"Copying the SDK of {provider.name} from {machine.destination}"
         folder = cached(cache_dir() / "hosts" / f"{provider.name}-{digest}", title, fill, progress)
     return {**given, **options, "host_files": str(folder or "")}
+
+
+def _check_answer(
+    provider: Provider, machine: Machine, options: Mapping[str, object], digest: object
+) -> None:
+    """The host must choose neither a path here, nor an option such as the compiler's home."""
+    if not (isinstance(digest, str) and re.fullmatch(r"([0-9a-f]{12})?", digest)):
+        raise HostError(f"{machine.destination} gave {digest!r} as the hash of its SDK.")
+    allowed = getattr(load_sdk(provider), "HOST_OPTIONS", ())
+    if refused := [key for key in options if key not in set(allowed)]:
+        raise HostError(
+            f"{machine.destination} gave the option {refused[0]!r}, which it may not set.",
+            f"If it should, list it in HOST_OPTIONS of {provider.directory / 'sdk.py'}.",
+        )
+
+
+def _digest(files: Mapping[str, Path]) -> str:
+    digests = {Path(name).as_posix(): sha256(path) for name, path in files.items()}
+    return fingerprint(digests)[:12] if digests else ""
 
 
 def _find_host_sdk(provider: Provider, given: Mapping[str, Any]) -> HostSdk:
@@ -63,8 +91,7 @@ def _find_host_sdk(provider: Provider, given: Mapping[str, Any]) -> HostSdk:
 
 def _describe_host_sdk(provider: Provider, given: Mapping[str, Any]) -> tuple[dict[str, str], str]:
     found = _find_host_sdk(provider, given)
-    digests = {name: sha256(path) for name, path in found.files.items()}
-    return found.options, fingerprint(digests)[:12] if digests else ""
+    return found.options, _digest(found.files)
 
 
 def _copy_host_sdk(provider: Provider, given: Mapping[str, Any], folder: Path) -> None:

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from epforge.base.child import Child, ChildError
-from epforge.base.errors import CheckError, HostError, UsageError
+from epforge.base.child import Child
+from epforge.base.errors import HostError, UsageError
 from epforge.build.providers import Provider, load_sdk
 from epforge.certify.order import Order
 from epforge.runtime.built import BuiltProvider
@@ -20,10 +20,10 @@ _STAND_IN = re.compile(r"\b(?:double|emulat|simulat)", re.IGNORECASE)
 @dataclass(frozen=True)
 class Device:
     chip: str
-    ort_version: str
     #: Whether one of epforge's emulators was loaded, or the chip's name admits as much.
     is_stand_in: bool
     operators: tuple[str, ...]
+    is_reduced: bool = False
 
 
 def certification_of(provider: Provider) -> Certification:
@@ -32,15 +32,15 @@ def certification_of(provider: Provider) -> Certification:
 
 
 def open_device(order: Order, certification: Certification) -> tuple[BuiltProvider, Device]:
-    """The provider's runtime is `hardware` only if nothing speaks against that."""
+    """The provider's runtime is `hardware` only if nothing speaks against that.
+
+    Raises `ChildError` if the library crashes or hangs.
+    """
     provider, runtime = order.provider, order.runtime
     names = provider.name, provider.manifest.provider_name
     built = BuiltProvider(*names, provider.directory, order.library, runtime, order.sanitize)
     child = Child(built.environment, order.timeout, shuts_down=False)
-    try:
-        device: Device = child.call(_ask, built).result()
-    except ChildError as error:
-        raise CheckError(f"{order.library} {error.message}.", "Is the file whole?") from None
+    device: Device = child.call(_ask, built).result()
 
     is_listed = certification.chips is None or device.chip in certification.chips
     if runtime.kind == "hardware" and is_listed and not device.is_stand_in:
@@ -56,8 +56,8 @@ def open_device(order: Order, certification: Certification) -> tuple[BuiltProvid
 
 
 def _ask(provider: BuiltProvider) -> Device:
-    from epforge.conformance.reach import operators_of
-    from epforge.smoke.plugin import ORT_VERSION, NoDeviceError, load_plugin
+    from epforge.conformance.reach import is_reduced, operators_of
+    from epforge.smoke.plugin import NoDeviceError, load_plugin
 
     try:
         plugin = load_plugin(provider.library, provider.provider_name)
@@ -70,4 +70,4 @@ def _ask(provider: BuiltProvider) -> Device:
         raise UsageError(f"{provider.library} does not load: {error}") from None
     mapped = Path("/proc/self/maps").read_bytes()
     is_stand_in = bool(_EMULATOR.search(mapped) or _STAND_IN.search(plugin.chip))
-    return Device(plugin.chip, ORT_VERSION, is_stand_in, tuple(operators_of(plugin)))
+    return Device(plugin.chip, is_stand_in, tuple(operators_of(plugin)), is_reduced(plugin))

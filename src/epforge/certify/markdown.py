@@ -46,8 +46,10 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def _heading(report: Report) -> Iterator[str]:
     verdict = f"{report['provider']} {report['status']} on {report['device']} ({report['ran_on']})"
     yield f"# {_text(verdict)}"
-    if report["ran_on"] != "hardware":
+    if report["ran_on"] == "emulated":
         yield "**This ran on an emulator, and says nothing about a real device.**"
+    if report["reduced"]:
+        yield "**This is a reduced build, so it had no accepted counts to meet.**"
     facts = {
         "Runs on": report["runtime"],
         "Library, SHA-256": report["library_sha256"],

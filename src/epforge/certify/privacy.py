@@ -10,7 +10,8 @@ from epforge.runtime.machine import Identity
 _FIXED = {"device", "group", "library_sha256", "operator", "provider", "ran_on", "status"}
 _FIXED |= {"epforge", "last_case", "name", "onnxruntime", "reproducer"}
 #: And these do, unless they are about a user's model. ONNX's cases are named like test_relu.
-_OF_THE_SUITE = {"case", "flags"}
+_OF_THE_SUITE = {"case"}
+_FLAG = re.compile(r"--[\w-]+")
 _ANY_HOME = r"/(?:home|Users)/[^/\s'\"`:,;)]+"
 
 
@@ -36,7 +37,14 @@ def _any_of(texts: Iterable[str]) -> str:
 def _mapped(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
         fixed = _FIXED if value.get("group") == "models" else _FIXED | _OF_THE_SUITE
-        return {k: each if k in fixed else _mapped(each, change) for k, each in value.items()}
+        mapped = {k: each if k in fixed else _mapped(each, change) for k, each in value.items()}
+        if "flags" in value:  # A provider's own flags may name folders.
+            ours = {value.get(key) for key in ("group", "case") if key in fixed}
+            mapped["flags"] = [
+                word if word in ours or _FLAG.fullmatch(word) else change(word)
+                for word in value["flags"]
+            ]
+        return mapped
     if isinstance(value, list | tuple):
         return [_mapped(each, change) for each in value]
     return change(value) if isinstance(value, str) else value

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -63,7 +64,9 @@ def conclude(
 
 
 def _is_stream(out: Path) -> bool:
-    return out.is_relative_to("/dev") or (out.exists() and not out.is_file())
+    # These lead to a regular file when the shell redirects them.
+    is_descriptor = re.fullmatch(r"/dev/(std\w+|fd/\d+)", str(out))
+    return bool(is_descriptor) or (out.exists() and not out.is_file())
 
 
 def _names_beside(out: Path, ending: str) -> Iterator[Path]:

@@ -48,7 +48,7 @@ def _reproduce_group(worker: Worker, group: str, result: Result, folder: Path) -
 
     room, searches = _BYTES_PER_GROUP, _SEARCHES_PER_GROUP
     for case in cases_named(group, set(messages)) if messages else ():
-        place = f"{_file_name(group)}/{_file_name(case.name)}" if room > 0 else None
+        place = f"{file_name(group)}/{file_name(case.name)}" if room > 0 else None
         room -= _write(case, folder / place) if place else 0
         [first, *others] = case.model.graph.node
         suspect = operator or (None if others else first.op_type)
@@ -62,7 +62,7 @@ def _reproduce_group(worker: Worker, group: str, result: Result, folder: Path) -
         yield Failure(group, name, short(message), flags, operator)
 
 
-def _file_name(name: str) -> str:
+def file_name(name: str) -> str:
     return re.sub(r"[^\w.-]", "-", name)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from epforge import __version__
+from epforge.base.child import ChildError
 from epforge.base.errors import CheckError, EpforgeError, UsageError
 from epforge.base.files import sha256
 from epforge.base.progress import Progress
@@ -14,15 +15,17 @@ from epforge.base.resources import processor_name
 from epforge.build.doctor.python import check_onnxruntime, check_python
 from epforge.build.providers import load_sdk, sdk_options
 from epforge.certify.device import certification_of, open_device
+from epforge.certify.flags import provider_flags, trial_flags
 from epforge.certify.order import Failure, Order
 from epforge.certify.reproducers import reproduce_suite
 from epforge.certify.timing import bench_failures, run_bench
-from epforge.conformance.certification import Checklist, check_groups
+from epforge.conformance.certification import PROCESS, Checklist, check_groups
 from epforge.runtime.built import BuiltProvider
 from epforge.runtime.worker import Worker
 from epforge.sdk import Check
+from epforge.smoke.plugin import ORT_VERSION
 from epforge.verify.result import SmokeResult
-from epforge.verify.trial import REPRODUCER, run_trial
+from epforge.verify.trial import REPRODUCER, Trial, run_trial
 
 SCHEMA = 1
 
@@ -30,17 +33,23 @@ SCHEMA = 1
 def certify(order: Order, reproducers: Path, progress: Progress) -> dict[str, Any]:
     """Prints each result, and returns the report. Its texts may still name the user."""
     certification = certification_of(order.provider)
-    built, device = open_device(order, certification)
+    try:
+        built, device = open_device(order, certification)
+    except ChildError as error:
+        message = f"{order.library.name} {error.message}. Is the file whole?"
+        print(message, flush=True)
+        return _report(order, _examine(order), [Failure("load", PROCESS, message, ["--no-bench"])])
     print(f"{order.library} on {device.chip} ({built.runtime.kind})", flush=True)
     doctor = _examine(order)
 
     # These come first, so that a model which cannot be read is refused before the long suite.
     models, failures = [], []
     for number, result in enumerate(_try_models(order, built, reproducers, progress), 1):
-        models.append(_model_row(order.trials[number - 1].subject.path.name, result))
+        trial = order.trials[number - 1]
+        models.append(_model_row(trial.subject.path.name, result))
         print(_describe(models[-1]), flush=True)
         if result.status != "passed":
-            failures.append(_model_failure(models[-1], reproducers, f"models/{number}"))
+            failures.append(_model_failure(trial, models[-1], reproducers, f"models/{number}"))
 
     groups = check_groups(built, Checklist(order.groups, order.timeout, order.case))
     if order.case and not any(each["cases"] or each["failures"] for each in groups.values()):
@@ -54,24 +63,39 @@ def certify(order: Order, reproducers: Path, progress: Progress) -> dict[str, An
             "Give --groups some of its operators.",
         )
 
+    return _report(order, doctor, failures) | {
+        "device": device.chip,
+        "ran_on": built.runtime.kind,
+        "runtime": built.runtime.description,
+        "reduced": device.is_reduced,
+        "conformance": groups,
+        "models": models,
+        "bench": rows,
+    }
+
+
+def _report(order: Order, doctor: list[Check], failures: list[Failure]) -> dict[str, Any]:
+    """All that is known of a library that has not loaded."""
+    own_flags = list(provider_flags(order))
     return {
         "schema": SCHEMA,
         "epforge": __version__,
         "status": "failed" if failures else "passed",
-        "provider": built.name,
-        "device": device.chip,
-        "ran_on": built.runtime.kind,
-        "runtime": built.runtime.description,
+        "provider": order.provider.name,
+        "device": "an unknown device",
+        "ran_on": "none",
+        "runtime": order.runtime.description,
         "library_sha256": sha256(order.library),
-        "onnxruntime": device.ort_version,
+        "reduced": None,
+        "onnxruntime": ORT_VERSION,
         "platform": platform.platform(),
         "processor": processor_name(),
         "doctor": [asdict(check) for check in doctor],
         "case": order.case,
-        "conformance": groups,
-        "models": models,
-        "bench": rows,
-        "failures": [asdict(failure) for failure in failures],
+        "conformance": {},
+        "models": [],
+        "bench": [],
+        "failures": [asdict(each) | {"flags": [*each.flags, *own_flags]} for each in failures],
     }
 
 
@@ -109,8 +133,8 @@ def _model_row(name: str, result: SmokeResult) -> dict[str, Any]:
     }
 
 
-def _model_failure(row: dict[str, Any], reproducers: Path, place: str) -> Failure:
-    flags = ["--groups", "none", "--no-bench", "--model", row["model"]]
+def _model_failure(trial: Trial, row: dict[str, Any], reproducers: Path, place: str) -> Failure:
+    flags = ["--groups", "none", "--no-bench", *trial_flags(trial)]
     written = place if (reproducers / place / REPRODUCER).exists() else None
     return Failure("models", row["model"], row["message"], flags, row["operator"], written)
 

@@ -78,7 +78,7 @@ def model_files(options: argparse.Namespace, *models: Path | None) -> Iterator[P
     from epforge.models.user import storage  # It imports ONNX.
 
     for model in filter(None, models):
-        yield from storage.model_files(model)
+        yield from storage.model_files(model, confined=options.host is not None)
     yield from getattr(options, "custom_ops", ())
     if inputs := getattr(options, "inputs", None):
-        yield from storage.data_set_files(inputs)
+        yield from storage.data_set_files(inputs, confined=options.host is not None)

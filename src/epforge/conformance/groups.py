@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from epforge.base.errors import CheckError
@@ -64,8 +64,8 @@ def _checks(group: str, selection: Selection) -> Iterator[tuple[str, Callable[[P
     """Each has a name, and gives how much of it the provider accepted."""
     if group == "invalid":
         for misuse in MISUSES:
-            if selection.has(name := f"invalid-{misuse.operator}"):
-                yield name, partial(check_misuse, misuse=misuse)
+            if selection.has(misuse.name):
+                yield misuse.name, partial(check_misuse, misuse=misuse)
     elif group == "concurrent":
         for case in selection.among(itertools.islice(graph_cases(), _CONCURRENT_CASES)):
             yield case.name, partial(check_concurrent_runs, case=case)
@@ -84,7 +84,8 @@ def cases_named(group: str, names: Collection[str]) -> Iterator[Case]:
     if group in GROUPS:
         cases = cases_in(group)
     elif group == "invalid":
-        cases = map(misuse_case, MISUSES)
+        # The other runs must fail, so nothing could replay them.
+        cases = (replace(case, runs=case.runs[:1]) for case in map(misuse_case, MISUSES))
     elif group == "concurrent":
         cases = itertools.islice(graph_cases(), _CONCURRENT_CASES)
     elif group == "sizes":

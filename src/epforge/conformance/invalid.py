@@ -30,6 +30,12 @@ class Misuse:
     invalid: Sequence[tuple[int, Array]]
     attributes: Mapping[str, Any] = field(default_factory=dict)
     outputs: int = 1
+    #: Tells it from another misuse of the same operator.
+    suffix: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"invalid-{self.operator}{self.suffix}"
 
 
 def _floats(*shape: int) -> Array:
@@ -151,6 +157,7 @@ MISUSES = (
         [(6, _lengths(7)), (5, _lengths(6)), *((n, _floats(2, 1, 8, 16)) for n in (3, 4))],
         {"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1},
         3,
+        suffix="-short-tables",
     ),
     Misuse(
         "com.microsoft:MatMulNBits",
@@ -182,7 +189,7 @@ def misuse_case(misuse: Misuse) -> Case:
     model = g.model()
     model.graph.output.extend(onnx.ValueInfoProto(name=output) for output in outputs)
     invalid = [Run(feeds | {names[position]: array}) for position, array in misuse.invalid]
-    return Case(f"invalid-{misuse.operator}", misuse.operator, model, [Run(feeds), *invalid])
+    return Case(misuse.name, misuse.operator, model, [Run(feeds), *invalid])
 
 
 def check_misuse(plugin: Plugin, misuse: Misuse) -> bool:

@@ -101,7 +101,7 @@ class Certification:
 class HostSdk:
     """What a build needs of the machine that --host names."""
 
-    #: Added to the `options` of the build.
+    #: Added to the `options` of the build. `HOST_OPTIONS` in sdk.py must list each key.
     options: dict[str, str] = field(default_factory=dict)
     #: Its files to copy, by their paths in the folder that `options.host_files` will name.
     files: dict[str, Path] = field(default_factory=dict)

@@ -153,5 +153,8 @@ def test_a_host_that_has_everything(host, tmp_path, monkeypatch):
     runtime = sdk.find_runtime(host.options(), sdk.find_sdk(host.options()), tmp_path)
     assert (runtime.kind, runtime.description) == ("hardware", "2 x Fake GPU (sm_86), CUDA 13.0")
     assert runtime.environment[LIBRARY_PATH].startswith(f"/mine:{host.system}/lib64:")
+    # With --host, the files arrive in the tree only after this answer.
+    searched = runtime.environment[LIBRARY_PATH].split(":")
+    assert searched[-2:] == [f"{tmp_path}/nvidia/{name}/lib" for name in ("cu13", "cudnn")]
     host.set_gpus(70)
     assert sdk.diagnose(host.options(require_device=True))[-1].status == "failed"

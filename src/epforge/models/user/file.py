@@ -12,6 +12,7 @@ from epforge.base.child import announce
 from epforge.base.errors import CheckError, EpforgeError, UsageError
 from epforge.base.text import printable
 from epforge.models.user.graphs import stored_tensors
+from epforge.models.user.storage import leaves_folder
 from epforge.models.user.subject import Subject, check_model_file
 from epforge.smoke.plugin import register_custom_ops
 
@@ -108,7 +109,7 @@ def _check_external_data(model: onnx.ModelProto, path: Path) -> None:
     for location, end in ends.items():
         data = path.parent / location
         subject = f"The external data {data} of the model {path}"
-        if Path(location).is_absolute() or ".." in Path(location).parts:
+        if leaves_folder(location):
             raise UsageError(
                 f"{subject} lies outside the model's folder, which ONNX forbids.", _AGAIN
             )

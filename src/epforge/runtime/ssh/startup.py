@@ -1,5 +1,6 @@
 """From a bare shell on another machine to a running agent. It takes only sh, tar and coreutils."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,13 +25,18 @@ _DEFAULT_FOLDER = '"${EPFORGE_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/epforge
 _ENTER = """
 umask 077
 root={folder}/remote
-case $root in /*) ;; *) root=$PWD/$root ;; esac
+case $root in /*) ;; *) root=$HOME/$root ;; esac
 LC_ALL=C mkdir -p "$root" || exit
 [ -O "$root" ] || {{ printf '%s belongs to another user\\n' "$root" >&2; exit 1; }}
 printf '%s%s\\n' {mark} "$root"
 """
+# The agent checks its runtime, but cannot start without Python and the modules that it imports.
 # The end of the input is what ends the archive, so the agent needs another connection.
 _START_OR_TAKE = """
+if [ -d "$root/{name}" ]; then
+  "$root/{name}/bin/python3" -I -c '{imports}' </dev/null >/dev/null 2>&1
+  case $? in 1|127) rm -rf "$root/{name}" ;; esac
+fi
 if [ -d "$root/{name}" ]; then
   exec "$root/{name}/bin/python3" -I -X utf8 -c {loader} "$root/{name}"
 fi
@@ -63,9 +69,7 @@ def connect(
             place = _DEFAULT_FOLDER if folder is None else shlex.quote(f"{folder}/epforge")
             link.folder = link.ask_shell(_ENTER.format(folder=place, mark=MARK))
             link.stage = "starting Python"
-            loader = shlex.quote(_LOADER.format(size=len(source)))
-            script = _START_OR_TAKE.format(name=payload.name, loader=loader, mark=MARK)
-            if link.ask_shell(script) == "missing":
+            if link.ask_shell(_start_script(payload.name, source)) == "missing":
                 _send_runtime(link, payload, sources, progress)
                 continue
             with suppress(BrokenPipeError):
@@ -75,6 +79,13 @@ def connect(
                 yield machine
                 return
     raise link.problem("the Python that it was sent does not stay whole")
+
+
+def _start_script(runtime: str, source: bytes) -> str:
+    loader = shlex.quote(_LOADER.format(size=len(source)))
+    modules = re.findall(r"^(?:import|from) ([\w.]+)", source.decode(), re.MULTILINE)
+    imports = f"import {', '.join(modules)}"
+    return _START_OR_TAKE.format(name=runtime, imports=imports, loader=loader, mark=MARK)
 
 
 def _platform_of(link: Link) -> str:
