@@ -15,12 +15,16 @@ constexpr int64_t kMaxFloatDepth = (1 << 24) / (128 * 128);
 // The factors are [batch, rows, depth] and [batch, columns, depth].
 using Method = void(Launcher&, const Tensor& left, const Tensor& right, const Tensor& out);
 
+// CANN 9.1 deprecates QuantMatmulV3 in favour of V5, which CANN 8.1 lacks.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 void MultiplyAsIntegers(Launcher& l, const Tensor& left, const Tensor& right, const Tensor& out) {
   const Tensor scale = l.Constant(1);
   l.Call(ACLNN(QuantMatmulV3), Packed(l, left, left.type).Plain(),
          Packed(l, right, right.type).Plain(), scale, nullptr, nullptr, /*transposeX1=*/false,
          /*transposeX2=*/true, out.Plain());
 }
+#pragma GCC diagnostic pop
 
 // These chips give an integer product only as float16 or int8. Bytes are exact in float16, though,
 // and their float product comes with float32 sums.
