@@ -151,7 +151,7 @@ def test_a_fault_in_a_subgraph_names_the_node_inside(plugin, tmp_path, holder):
 
 def test_a_model_that_draws_random_numbers_is_judged_node_by_node(plugin, tmp_path):
     model = parse("""(float[9] x) => (y) <float k = {3}> {
-        r = RandomNormalLike(x)  z = Relu(r)  kept = NonZero(z)  f = Cast<to = 1>(kept)  y = Mul(f, k)
+        r = RandomNormalLike(x)  z = Relu(r)  at = NonZero(z)  f = Cast<to = 1>(at)  y = Mul(f, k)
     }""")
     result = smoked(plugin, model, tmp_path, hints=Hints())
     assert (result.passed, "random numbers" in result.judgement.note) == (True, True)

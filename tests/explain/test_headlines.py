@@ -81,7 +81,7 @@ def test_a_decoders_caches_take_one_line_and_all_its_work_is_counted(plugin, tmp
 def test_a_function_whose_parts_ran_is_not_called_refused(plugin, tmp_path, capsys):
     model = parse("(float[4] x) => (y) { a = Swish(x)  y = Celu(a) }", opset=24)
     text = shown(explained(plugin, model, tmp_path), capsys)
-    assert [line for line in text.splitlines() if "Swish" in line] == [
+    assert [line for line in text.splitlines() if "Swish" in line.split()] == [
         "ONNX Runtime replaced Swish by its parts, which are shown instead."
     ]
     message = smoked(plugin, model, tmp_path, allow_fallback=False).message

@@ -101,7 +101,9 @@ def _node_box(analysis: Analysis, node: PlacedNode, groups: dict[PlacedNode, str
     )
 
 
-def _partition_box(analysis: Analysis, nodes: Sequence[PlacedNode], partition: Document, size: str) -> _Box:
+def _partition_box(
+    analysis: Analysis, nodes: Sequence[PlacedNode], partition: Document, size: str
+) -> _Box:
     operators = partition["operators"]
     counts = words.operator_counts(operators, most=len(operators))
     return _Box(
@@ -128,7 +130,9 @@ def _entry(group: str, classes: str, title: str, size: str, detail: str) -> str:
 
 
 def _refusal_entry(result: Document, index: int, refusal: Document) -> str:
-    return _entry(f"refusal-{index}", "cpu", refusal["op_type"], _size(result, refusal), refusal["reason"])
+    return _entry(
+        f"refusal-{index}", "cpu", refusal["op_type"], _size(result, refusal), refusal["reason"]
+    )
 
 
 def _partition_entry(result: Document, partition: Document) -> str:

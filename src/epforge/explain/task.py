@@ -8,8 +8,8 @@ from epforge.explain.dump import write_dump
 from epforge.explain.page import render_page
 from epforge.explain.traffic import describe_traffic
 from epforge.models.user.file import open_subject
-from epforge.models.user.shapes import input_shapes
 from epforge.models.user.offered import offer
+from epforge.models.user.shapes import input_shapes
 from epforge.models.user.subject import Subject
 from epforge.smoke.plugin import ORT_VERSION, Plugin
 

@@ -29,7 +29,9 @@ def describe_traffic(analysis: Analysis, *, is_copied: bool) -> Document:
     """The keys `traffic` and `warnings`. A tensor between two partitions stays where it is."""
     flow, partitions = analysis.flow, analysis.offered.partitions
     entering = {t for each in partitions for t in flow.entering(each) if not _is_ours(t)}
-    leaving = {t for each in partitions for t in flow.leaving(each) if t.is_output or _goes_to_cpu(t)}
+    leaving = {
+        t for each in partitions for t in flow.leaving(each) if t.is_output or _goes_to_cpu(t)
+    }
     sizes = {tensor: describe(analysis, tensor)["bytes"] for tensor in entering | leaving}
     inner = [t for t in entering if t.maker] + [t for t in leaving if not t.is_output]
     traffic = {

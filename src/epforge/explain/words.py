@@ -62,7 +62,9 @@ def coverage_line(result: Mapping[str, Any]) -> str:
     line = f"{nodes['offloaded']:,} of {plural(nodes['total'], 'node')} ({nodes['percent']:.1f}%)"
     if not is_counted(result):
         return f"{line}. The share of the work is unknown"
-    return f"{line} and {work['percent']:.1f}% of the estimated work ({amount(work['total'], 'op')})"
+    return (
+        f"{line} and {work['percent']:.1f}% of the estimated work ({amount(work['total'], 'op')})"
+    )
 
 
 def input_line(result: Mapping[str, Any]) -> str:

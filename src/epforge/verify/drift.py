@@ -19,16 +19,14 @@ _ANY_NUMBER = Tolerance(1e30, None)
 
 
 class Probes:
-    """Other results that are as right as the CPU provider's own."""
+    """Other results that are as right as the CPU provider's own. ORT may raise in any method."""
 
-    def __init__(self, subject: Subject, offered: Offered, feeds: Values) -> None:
-        """ORT may raise, if it cannot open the rewritten graph for `feeds`."""
+    def __init__(self, subject: Subject, offered: Offered) -> None:
         self._subject, self._offered, self._parts = subject, offered, Parts(offered)
         self.is_random = self._parts.is_random
         self._is_inexact = any(is_inexact_on_cpu(n.proto) for n in offered.nodes if n.partition)
         self._has_fallback = any(node.partition is None for node in offered.nodes)
         self._sessions: dict[frozenset[str], Shaken] = {}
-        self._session(feeds)
 
     def _session(self, feeds: Values) -> Shaken:
         """An input with a default is an input only where it is fed."""
@@ -45,7 +43,11 @@ class Probes:
         return self._session(feeds).exact(feeds) if self._is_inexact else plain
 
     def shaken(self, feeds: Values, noise: Noise) -> list[Values | None]:
-        return [self._session(feeds).probe(feeds, noise) for _ in range(_PROBES)]
+        session = self._session(feeds)
+        probes = [session.probe(feeds, noise) for _ in range(_PROBES)]
+        if not any(probes):
+            session.exact(feeds)  # If this raises too, the noise is not the reason.
+        return probes
 
     def optimised(self, feeds: Values) -> list[Values | None]:
         """ORT fuses the nodes that the provider leaves to it, and that rounds otherwise too."""

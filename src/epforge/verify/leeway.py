@@ -31,15 +31,13 @@ class Leeway:
         self._spread, self._moved = 0.0, 0
         #: The places where a probe is finite and `expected` is not, or the other way round.
         self._unsettled = np.zeros(0, np.int64)
-        #: False once a probe has had another shape.
-        self.can_judge = True
+        #: How many probes have had its shape.
+        self.probes = 0
 
     def widen(self, probe: Any) -> None:
-        if not self._is_numeric:
+        if not self._is_numeric or probe.shape != self.expected.shape:
             return
-        if probe is None or probe.shape != self.expected.shape:
-            self.can_judge = False
-            return
+        self.probes += 1
         moved = 0
         for start, ours, right in _blocks(probe, self.expected):
             places = start + np.flatnonzero(np.isfinite(ours) != np.isfinite(right))
@@ -55,8 +53,6 @@ class Leeway:
     def problem(self, actual: Any) -> str:
         """Empty if `actual` is right."""
         expected = self.expected
-        if not self.can_judge:
-            return ""
         if not self._is_numeric or (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
             return Tolerance(self._rtol, None).compare(actual, expected).problem
         if expected.dtype.kind != "f":

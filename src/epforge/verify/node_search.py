@@ -46,11 +46,11 @@ class NodeSearch:
         """Only the values that are still to be read are held."""
         cuts, types = Cuts(scope.graph.node, self._data), self._parts.types[scope]
         last_read = _last_reads(scope, cuts.nodes)
-        end = 0
+        folder, end = self._parts.offered.folder, 0
         for window in cuts.windows(lambda name: tensors.bytes_of(types.get(name)) or 0):
             nodes = [node for stretch in window for single in stretch for node in single]
             for inner in self._entered(scope, nodes[0], values):
-                if fault := self.by_pieces(inner, values_entering(inner, values, self._parts.offered.folder)):
+                if fault := self.by_pieces(inner, values_entering(inner, values, folder)):
                     return fault
             # An output that nothing reads must stay so: asking for it can get its node refused.
             names = [name for name in writes(nodes) if name in last_read]
@@ -71,7 +71,8 @@ class NodeSearch:
 
         def value(name: str) -> np.ndarray:
             identity = NodeProto(op_type="Identity", input=[name], output=["epforge::value"])
-            return np.asarray(*self._parts.on_cpu(scope, [identity], values, identity.output).values())
+            [result] = self._parts.on_cpu(scope, [identity], values, identity.output).values()
+            return np.asarray(result)
 
         if node.op_type == "If":
             wanted = "then_branch" if value(node.input[0]).all() else "else_branch"
@@ -102,15 +103,16 @@ class NodeSearch:
     ) -> Fault | None:
         """`outside` has the results that are read behind all of `pieces`."""
         kept = [list(filter(self._is_offloaded, piece)) for piece in pieces]
-        read = outside.union(*map(needs, kept))
-        read.update(n for piece in pieces for node in piece if not self._is_offloaded(node) for n in reads(node))
+        on_cpu = [node for piece in pieces for node in piece if not self._is_offloaded(node)]
+        read = outside.union(*map(needs, kept), *map(reads, on_cpu))
         kept = [piece for piece in kept if not read.isdisjoint(writes(piece))]
         names = [name for piece in kept for name in writes(piece) if name in read]
         findings = self._judge.judge(scope, kept, values, names)
         for piece in kept:
             ran = [node for node in piece if not findings.offloaded.isdisjoint(node.output)]
             self.judged.update((scope, writes([node])[0]) for node in ran)
-            if ran and (wrong := {n: findings.wrong[n] for n in writes(piece) if n in findings.wrong}):
+            wrong = {name: findings.wrong[name] for name in writes(piece) if name in findings.wrong}
+            if ran and wrong:
                 expected = {name: findings.expected[name] for name in wrong}
                 whole = Fault(scope, piece, used(piece, values), expected, wrong, _culprit(ran))
                 return self.by_halving(scope, piece, values, read) or whole

@@ -159,7 +159,9 @@ class Shaker:
 
     def _shaken(self, name: str, reader: NodeProto, is_operand: bool) -> str:
         value = self._op("Cast", name, to=_FLOAT)
-        change = self._change(value, self._kind(name, "product" if is_product(reader) else "single"))
+        change = self._change(
+            value, self._kind(name, "product" if is_product(reader) else "single")
+        )
         if not is_operand:
             # Whole numbers are often masks and counts, and the largest would overflow.
             is_fraction = self._op("Less", self._op("Floor", value), value)

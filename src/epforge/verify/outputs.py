@@ -42,40 +42,54 @@ class OutputJudge:
 
     def judge(self, data: DataSet, actual: Values, plain: Values, truth: Values | None) -> Outcome:
         """`plain` is from the CPU provider, and `truth` from the float model of --original."""
-        probes, feeds = self.probes, data.feeds
-        reference = probes.reference(feeds, plain) if probes else plain
-        others = probes.shaken(feeds, rounding(self.lowered)) if probes else []
+        reference = self.probes.reference(data.feeds, plain) if self.probes else plain
+        others = self._other_results(data, actual, reference)
         drift = drift_of(others, reference)
-        how = f"against the CPU, with {data.name}"
-        if probes and self._compare(actual, reference, drift, how).problem:
-            others += probes.shaken(feeds, permitted(self.lowered)) + probes.optimised(feeds)
-            drift = drift_of(others, reference)
-        difference = self._compare(actual, reference, drift, how)
+        difference = self._compare(actual, reference, drift, _against_cpu(data))
         outcome = self._outcome(difference, drift, reference)
-
         if truth is not None:
-            on_cpu = [reference, *filter(None, others)]
-            rtol = self.tolerance.rtol if self.is_chosen else None
-            against, cpu_error = against_original(actual, on_cpu, truth, rtol)
-            note = f"The error is against the float model, from which the CPU is {cpu_error:.2g} off."
-            judgement = outcome.judgement
-            note = f"{note} {judgement.note}".rstrip()
-            judgement = replace(judgement, cpu_error=cpu_error, note=note)
             # The outputs that the float model lacks must still be right.
             rest = {name: each for name, each in reference.items() if name not in truth}
-            if problem := self._compare(actual, rest, drift, how).problem:
-                against = replace(against, problem=problem)
-            outcome = Outcome(against, judgement, bool(against.problem), outcome.doubt)
+            problem = self._compare(actual, rest, drift, _against_cpu(data)).problem
+            on_cpu = [reference, *filter(None, others)]
+            outcome = self._by_original(outcome, actual, on_cpu, truth, problem)
         elif not difference.problem:
             outcome = self._by_tolerance_alone(outcome, data, actual, reference, drift)
+        if outcome.difference.problem:
+            return outcome
 
-        if not outcome.difference.problem:
-            stored = self._compare(actual, data.expected, {} if self.is_chosen else drift, f"against {data.name}")
-            if stored.problem:
-                hint = "The CPU's outputs agree with the provider's, so check the stored ones"
-                stored = replace(stored, problem=f"{stored.problem}. {hint}")
-                return replace(outcome, difference=stored)
-        return outcome
+        explained = {} if self.is_chosen else drift
+        stored = self._compare(actual, data.expected, explained, f"against {data.name}")
+        if not stored.problem:
+            return outcome
+        hint = "The CPU's outputs agree with the provider's, so check the stored ones"
+        return replace(outcome, difference=replace(stored, problem=f"{stored.problem}. {hint}"))
+
+    def _other_results(
+        self, data: DataSet, actual: Values, reference: Values
+    ) -> list[Values | None]:
+        """Those under greater noise count only where they explain what the first ones do not."""
+        if not (probes := self.probes):
+            return []
+
+        def explain(others: list[Values | None]) -> bool:
+            return not self._compare(actual, reference, drift_of(others, reference), "").problem
+
+        if explain(first := probes.shaken(data.feeds, rounding(self.lowered))):
+            return first
+        more = probes.shaken(data.feeds, permitted(self.lowered)) + probes.optimised(data.feeds)
+        return first + more if explain(first + more) else first
+
+    def _by_original(
+        self, outcome: Outcome, actual: Values, on_cpu: list[Values], truth: Values, problem: str
+    ) -> Outcome:
+        rtol = self.tolerance.rtol if self.is_chosen else None
+        difference, cpu_error = against_original(actual, on_cpu, truth, rtol)
+        difference = replace(difference, problem=difference.problem or problem)
+        note = f"The error is against the float model, from which the CPU is {cpu_error:.2g} off."
+        note = f"{note} {outcome.judgement.note}".rstrip()
+        judgement = replace(outcome.judgement, cpu_error=cpu_error, note=note)
+        return Outcome(difference, judgement, bool(difference.problem), outcome.doubt)
 
     def _outcome(
         self, difference: Difference, drift: Mapping[str, float], reference: Values
@@ -105,7 +119,7 @@ class OutputJudge:
         """The drift does not excuse what the user's own tolerance, or own precision, rules out."""
         if not (self.probes and (self.is_chosen or self.lowered)):
             return outcome
-        strict = self._compare(actual, reference, {}, f"against the CPU, with {data.name}")
+        strict = self._compare(actual, reference, {}, _against_cpu(data))
         if not strict.problem:
             return replace(outcome, difference=strict) if self.is_chosen else outcome
         effect, judgement = _effect(max(drift.values())), outcome.judgement
@@ -144,12 +158,16 @@ class OutputJudge:
         difference = self.tolerance.compare(actual, expected)
         if math.isinf(explained):
             if _has_nan(actual) and not _has_nan(expected):
-                return Difference(1, self.tolerance.rtol, "has NaN or infinity, and the CPU's not")
+                return Difference(1, self.tolerance.rtol, "is not finite, but the CPU's is")
             return Difference(-1, self.tolerance.rtol)
         if difference.problem or (not self.is_chosen and explained > self.tolerance.rtol):
             wider = Tolerance(explained, None).compare(actual, expected)
             return difference if wider.problem and wider.allowed < difference.allowed else wider
         return difference
+
+
+def _against_cpu(data: DataSet) -> str:
+    return f"against the CPU, with {data.name}"
 
 
 def _effect(drift: float) -> str:

@@ -6,10 +6,11 @@ from pathlib import Path
 import onnx
 
 from epforge.base.child import announce
-from epforge.base.errors import EpforgeError
+from epforge.base.errors import EpforgeError, UsageError
 from epforge.base.text import short
 from epforge.models.user.file import open_subject, opening_error, ort_message
 from epforge.models.user.graphs import all_nodes, stored_tensors
+from epforge.models.user.inputs import DataSet
 from epforge.models.user.offered import offer
 from epforge.smoke.plugin import ORT_VERSION, PlacementError, Plugin, Session
 from epforge.verify.compare import NETWORK_TOLERANCE, Tolerance
@@ -49,18 +50,22 @@ def check(plugin: Plugin, folder: Path, trial: Trial) -> Verdict:
 
     announce("measuring how far rounding moves the outputs")
     is_chosen = trial.rtol is not None or trial.atol is not None
-    probes, remark = _open_probes(plugin, folder, trial, cpu)
-    judge = OutputJudge(tolerance, is_chosen, lowered, probes)
-    doubt = "the outputs agree" * trial.by_node
-    if quantises and probes and not is_chosen:
-        doubt = "the outputs agree, but quantisation hides small faults"
-    outcomes = []
-    for each in zip(cpu.sets, outputs, cpu.outputs, truths, strict=True):
-        outcome = judge.judge(*each)
-        outcomes.append(replace(outcome, doubt=outcome.doubt or doubt))
-        if outcome.difference.problem:
-            break
-    return replace(verdict, model=_summary(result, outcomes, remark), suspect=_suspect(outcomes, cpu))
+    runs = list(zip(cpu.sets, outputs, cpu.outputs, truths, strict=True))
+    judge, doubt = OutputJudge(tolerance, is_chosen, lowered, None), "the outputs agree"
+    try:
+        probes = Probes(trial.subject, offer(plugin, trial.subject, folder))
+        outcomes, remark = _outcomes(replace(judge, probes=probes), runs), ""
+    except (UsageError, OSError):
+        raise
+    except Exception as error:  # ORT's exceptions have no base class of their own.
+        remark = short(f"How far rounding moves the outputs is unknown: {ort_message(error)}")
+        outcomes = _outcomes(judge, runs)
+    if hides_faults := quantises and not is_chosen and not remark:
+        doubt += ", but quantisation hides small faults"
+    if hides_faults or trial.by_node:
+        outcomes = [replace(each, doubt=each.doubt or doubt) for each in outcomes]
+    result = _summary(result, outcomes, remark)
+    return replace(verdict, model=result, suspect=_suspect(outcomes, cpu))
 
 
 def _tolerance(trial: Trial, *, is_coarse: bool) -> Tolerance:
@@ -103,16 +108,16 @@ def _run_on_provider(
     return result, outputs
 
 
-def _open_probes(
-    plugin: Plugin, folder: Path, trial: Trial, cpu: References
-) -> tuple[Probes | None, str]:
-    """Without them the tolerance holds as it is, and a sentence says why."""
-    try:
-        return Probes(trial.subject, offer(plugin, trial.subject, folder), cpu.sets[0].feeds), ""
-    except OSError:
-        raise
-    except Exception as error:  # ORT's exceptions have no base class of their own.
-        return None, short(f"How far rounding moves the outputs is unknown: {ort_message(error)}")
+def _outcomes(
+    judge: OutputJudge, runs: list[tuple[DataSet, Values, Values, Values | None]]
+) -> list[Outcome]:
+    """Up to the first failure."""
+    outcomes = []
+    for run in runs:
+        outcomes.append(judge.judge(*run))
+        if outcomes[-1].difference.problem:
+            break
+    return outcomes
 
 
 def _summary(result: ModelResult, outcomes: list[Outcome], remark: str) -> ModelResult:

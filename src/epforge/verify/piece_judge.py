@@ -54,14 +54,38 @@ class PieceJudge:
         leeways = self._leeways(pieces, shaken.exact(feeds))
         for _ in range(_PROBES):
             probe = shaken.probe(feeds, permitted(self.lowered))
-            # A failure says nothing of any one result, so the others keep their narrow leeway.
-            for name, leeway in leeways.items() if probe else ():
-                leeway.widen(probe and probe[name])
-        problems = {name: leeway.problem(actual[name]) for name, leeway in leeways.items()}
+            if not probe and len(pieces) > 1:
+                return self._judge_apart(scope, pieces, values, names)
+            for name, result in (probe or {}).items():
+                leeways[name].widen(result)
+        # Noise changes the shapes of these. Rounding may too, but not in a node that runs alone.
+        unsteady = {name for piece in pieces if len(piece) > 1 for name in writes(piece)}
+        problems = {
+            name: leeway.problem(actual[name])
+            for name, leeway in leeways.items()
+            if leeway.probes or name not in unsteady
+        }
         return Findings(
             {name: problem for name, problem in problems.items() if problem},
             offloaded,
             {name: leeway.expected for name, leeway in leeways.items()},
+        )
+
+    def _judge_apart(
+        self, scope: Scope, pieces: Sequence[Piece], values: Values, names: Sequence[str]
+    ) -> Findings:
+        """So that a piece which fails under noise does not spoil the probes of the others."""
+        middle = len(pieces) // 2
+        first, second = (
+            self.judge(
+                scope, half, values, [n for each in half for n in writes(each) if n in names]
+            )
+            for half in (pieces[:middle], pieces[middle:])
+        )
+        return Findings(
+            first.wrong | second.wrong,
+            first.offloaded | second.offloaded,
+            first.expected | second.expected,
         )
 
     def _side_by_side(self, pieces: Sequence[Piece]) -> list[NodeProto]:

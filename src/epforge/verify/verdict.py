@@ -64,12 +64,16 @@ def combine(verdict: Verdict, inquiry: Inquiry, *, optimize: bool) -> ModelResul
         return replace(model, passed=False, message=message, divergence=found, judgement=judgement)
 
     if not inquiry.judged:
-        nothing = "The provider took none of the nodes that these inputs reach, so nothing is proven."
+        nothing = (
+            "The provider took none of the nodes that these inputs reach, so nothing is proven."
+        )
         return replace(model, passed=False, message=f"{start} {nothing}", judgement=judgement)
     right = (
         f"Judged node by node on the CPU's values, the provider is right in all "
         f"{plural(inquiry.judged, 'node')} that it ran."
     )
+    if (others := model.provider_nodes - inquiry.judged) > 0:
+        right += f" These inputs do not reach its other {others:,}, or those run only in the whole."
     if model.passed:
         note = f"{judgement.note} {right}".lstrip()
         return replace(model, judgement=replace(judgement, note=note))

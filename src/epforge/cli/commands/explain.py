@@ -45,7 +45,9 @@ def main(argv: Sequence[str]) -> int:
         if (shortfall := _shortfall(result, options.min_coverage))
     ]
     if options.markdown:
-        print("\n\n".join(render_markdown(name, subject.path.name, r) for name, r in results.items()))
+        print(
+            "\n\n".join(render_markdown(name, subject.path.name, r) for name, r in results.items())
+        )
     elif options.json:
         document = {
             "schema": SCHEMA,

@@ -37,7 +37,9 @@ def main(argv: Sequence[str]) -> int:
     arguments.add_provider_flags(parser, argv)
     options = parser.parse(argv)
     trial = _chosen_trial(options, actions)
-    outputs.check_file(options.junit, "--junit", files_read(options, [options.model, options.original]))
+    outputs.check_file(
+        options.junit, "--junit", files_read(options, [options.model, options.original])
+    )
 
     progress = Progress(verbose=options.verbose)
     try:

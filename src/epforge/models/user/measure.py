@@ -117,7 +117,9 @@ def values_entering(scope: Scope, outer: _Values, folder: Path) -> _Values:
         return outer
     weights = scope.parent.weights
     first = [np.array(0, np.int64), np.array(True)] + [
-        outer[name] if name in outer else numpy_helper.to_array(deepcopy(weights[name]), str(folder))
+        outer[name]
+        if name in outer
+        else numpy_helper.to_array(deepcopy(weights[name]), str(folder))
         for name in scope.holder.input[2:]
     ]
     return outer | dict(zip((value.name for value in scope.graph.input), first, strict=True))

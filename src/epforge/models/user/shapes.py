@@ -93,7 +93,7 @@ class _Sizes:
         _check_names(declared, hints)
         self.dims: dict[str, list[_Dim]] = {}
         self.assumed: set[_Dim] = set()
-        self.known: dict[_Dim, int] = {name: size for name, size in hints.dims.items()}
+        self.known: dict[_Dim, int] = dict(hints.dims.items())
         for name, dims in declared.items():
             if dims is not None:
                 self.dims[name] = [(name, n) if dim == "" else dim for n, dim in enumerate(dims)]
@@ -118,7 +118,6 @@ class _Sizes:
         self.known[dim] = size
         self.assumed |= {dim} if assumed else set()
         return size
-
 
 
 def _check_names(declared: Mapping[str, list[int | str] | None], hints: Hints) -> None:
