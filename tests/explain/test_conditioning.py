@@ -223,9 +223,12 @@ def test_the_command_says_how_it_judged(run, tmp_path):
         assert words in done.stdout
 
 
-@pytest.mark.emulated
-def test_the_speed_option_is_named_where_it_spoils_the_outputs(emulated, tmp_path):
-    flags = ["--soc", "Ascend310P3", "--option", "precision_mode=allow_fp32_to_fp16"]
-    done = emulated("", "--model", save(network(8, in_float), tmp_path), *flags)
-    result = model_result(done.fails(1, "Precision is the cause", "right in all 16 nodes"))
-    assert (result["divergence"], result["judgement"]["precision_is_cause"]) == (None, True)
+def test_a_device_that_computes_in_float16_is_named_where_that_spoils_the_outputs(plugin, tmp_path):
+    model = network(8, in_float)
+    device = rounding_under_an_option(plugin, model)
+    device.precision_with = lambda options: "fp16" if options else "fp32"
+    result = smoked(device, model, tmp_path, options={"exclude_ops": "Celu"})
+    assert (result.passed, result.divergence) == (False, None)
+    assert result.judgement.precision_is_cause
+    for words in ("Precision is the cause", "right in all 16 nodes"):
+        assert words in result.message
