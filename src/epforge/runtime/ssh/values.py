@@ -21,6 +21,7 @@ _DATA_MODULES = {
     "epforge.sdk.contract",
     "epforge.verify.result",
     "epforge.verify.trial",
+    "epforge.verify.verdict",
 }
 
 
