@@ -1,5 +1,7 @@
 """`smoke --model` blames a provider only beyond rounding, and still finds small faults."""
 
+import json
+
 import numpy as np
 import pytest
 from explain.planted import (
@@ -18,7 +20,12 @@ from explain.support import model_result, parse, save
 
 from epforge.base.errors import UsageError
 from epforge.models.decoder import genai_decoder, optimum_decoder
-from epforge.models.user.subject import Hints
+from epforge.models.user.subject import Hints, Subject
+from epforge.runtime.ssh.values import from_json, to_json
+from epforge.verify.own_model import check
+from epforge.verify.result import Divergence
+from epforge.verify.trial import Trial
+from epforge.verify.verdict import Inquiry
 
 pytestmark = pytest.mark.native
 
@@ -205,6 +212,22 @@ def test_a_quantised_model_is_judged_by_its_original(plugin, tmp_path):
     other = save(parse("(float[3] z) => (y) { y = Tanh(z) }"), tmp_path, "other.onnx")
     with pytest.raises(UsageError, match="of --original fails"):
         smoked(plugin, model, tmp_path, original=other)
+
+
+def test_outputs_are_still_judged_where_the_drift_cannot_be_measured(plugin, tmp_path):
+    """Without a device, the graph that ORT offers cannot be written out."""
+    blind = Faulty(plugin, lambda *_: None)
+    blind.devices = ()
+    trial = Trial(Subject(save(CHAOTIC, tmp_path)))
+    result = check(blind, tmp_path, trial).model
+    assert (result.passed, result.tolerance) == (False, pytest.approx(1e-3))
+    assert "is unknown" in result.judgement.note
+
+
+def test_the_answers_can_come_from_another_machine(plugin, tmp_path):
+    verdict = check(plugin, tmp_path, Trial(Subject(save(CHAOTIC, tmp_path))))
+    answers = [verdict, Inquiry(1, Divergence("name", "Add", "", 1))]
+    assert from_json(json.loads(json.dumps(to_json(answers))), str) == answers
 
 
 def test_a_model_that_needs_a_longer_input_gets_one(plugin, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from epforge.base.child import announce
-from epforge.base.errors import EpforgeError, UsageError
+from epforge.base.errors import EpforgeError
 from epforge.base.text import short
 from epforge.models.user.file import open_subject, opening_error, ort_message
 from epforge.models.user.graphs import all_nodes, stored_tensors
@@ -55,8 +55,6 @@ def check(plugin: Plugin, folder: Path, trial: Trial) -> Verdict:
     try:
         probes = Probes(trial.subject, offer(plugin, trial.subject, folder))
         outcomes, remark = _outcomes(replace(judge, probes=probes), runs), ""
-    except (UsageError, OSError):
-        raise
     except Exception as error:  # ORT's exceptions have no base class of their own.
         remark = short(f"How far rounding moves the outputs is unknown: {ort_message(error)}")
         outcomes = _outcomes(judge, runs)
