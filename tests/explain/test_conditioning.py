@@ -16,7 +16,7 @@ from explain.planted import (
     scaling,
     smoked,
 )
-from explain.support import model_result, parse, save
+from explain.support import parse, save
 
 from epforge.base.errors import UsageError
 from epforge.models.decoder import genai_decoder, optimum_decoder
