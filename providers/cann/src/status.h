@@ -7,6 +7,8 @@ namespace epforge::cann {
 
 // aclnn's headers do not name their codes.
 inline constexpr int kInvalidOperand = 161002;
+// A step inside the operator has refused.
+inline constexpr int kNoResult = 561103;
 inline constexpr int kNoKernel = 561003;
 inline constexpr int kNoKernelsPath = 561107;
 inline constexpr int kNoKernelsPackage = 561112;

@@ -1,5 +1,6 @@
 #include "exec/weights.h"
 
+#include "exec/mapped.h"
 #include "passes/uses.h"
 
 namespace epforge {
@@ -28,6 +29,7 @@ Block UploadConstants(const Graph& graph, Storage& storage, const MemoryRules& r
   char* next = block.get();
   for (ValueId id : uploads) {
     storage.Copy(storage.At(next), {const_cast<void*>(graph.ContentOf(id))}, graph.BytesOf(id));
+    ReleaseMappedPages(graph.ContentOf(id), graph.BytesOf(id));
     addresses[id] = next;
     next += rules.Footprint(graph.BytesOf(id));
   }
@@ -43,7 +45,11 @@ LoadedWeights SessionWeights::Load(const Graph& partition) {
   LoadedWeights loaded;
   for (Op& op : graph.ops) {
     op.packed = Naming(op.node, [&] { return Pack(graph, op); });
-    if (op.packed.count > 0) loaded.packed[op.output] = op.packed;
+    if (op.packed.Any()) loaded.packed[op.output] = op.packed;
+    for (ValueId id : op.inputs) {
+      const void* content = graph.values[id].initializer;
+      if (content && op.packed.Any()) ReleaseMappedPages(content, graph.BytesOf(id));
+    }
   }
   for (const Value& value : graph.values) {
     const auto held = plain_.find(value.weight);
@@ -58,6 +64,7 @@ LoadedWeights SessionWeights::Load(const Graph& partition) {
 }
 
 PackedInputs SessionWeights::Pack(const Graph& graph, const Op& op) {
+  if (op.packed.count > 0) return op.packed;  // It was restored.
   const std::optional<Packing> packing = kernels_.PackingOf(graph, op);
   if (!packing) return {};
   const int weight = graph.values[op.inputs[1]].weight;
@@ -65,14 +72,22 @@ PackedInputs SessionWeights::Pack(const Graph& graph, const Op& op) {
   if (const auto held = packed_.find(key); held != packed_.end()) {
     return {packing->count, held->second};
   }
-  const int64_t handle = kernels_.Pack(graph, op, [&](const void* content, size_t bytes) -> void* {
+  const int64_t handle = kernels_.Pack(graph, op, Keeper());
+  if (weight != kNoWeight) packed_[key] = handle;
+  return {packing->count, handle};
+}
+
+int64_t SessionWeights::Restore(const Graph& graph, const Op& op, ArchiveReader& archive) {
+  return kernels_.Restore(graph, op, archive, Keeper());
+}
+
+Kernels::Keep SessionWeights::Keeper() {
+  return [this](const void* content, size_t bytes) -> void* {
     const auto binding = storage_.Bind();
     char* copy = blocks_.emplace_back(storage_.Take(kernels_.Rules().Footprint(bytes))).get();
     storage_.Copy(storage_.At(copy), {const_cast<void*>(content)}, bytes);
     return copy;
-  });
-  if (weight != kNoWeight) packed_[key] = handle;
-  return {packing->count, handle};
+  };
 }
 
 }  // namespace epforge

@@ -40,6 +40,7 @@ struct PackedInputs {
   // What `Kernels::Pack` returned.
   int64_t handle = 0;
 
+  bool Any() const { return count > 0 || handle != 0; }
   bool Has(size_t input) const { return input >= 1 && static_cast<int64_t>(input) <= count; }
 };
 
@@ -70,6 +71,8 @@ struct Op {
   PackedInputs packed;
   // The ONNX node that it came from, as messages name it.
   std::string node;
+  // If it has absorbed nodes that follow that one, the last of them.
+  std::string last_node;
   // Whether its tensors are so small that it may be part of shape arithmetic.
   bool small = false;
   // Whether it is evaluated while planning, and so never reaches the backend.
@@ -91,6 +94,9 @@ struct Op {
   ValueId Parameter(size_t index) const {
     return index < parameters.size() ? parameters[index] : kNoValue;
   }
+
+  // The node whose result it gives.
+  const std::string& LastNode() const { return last_node.empty() ? node : last_node; }
 
   // The inputs without the epilogue's.
   size_t OperandCount() const { return inputs.size() - epilogue.residual; }

@@ -7,6 +7,7 @@
 
 #include "graph/error.h"
 #include "graph/tensor.h"
+#include "ort/precision.h"
 
 namespace epforge {
 
@@ -15,6 +16,8 @@ inline constexpr uint32_t kOrtVersion = 24;
 
 // False when the ORT in this process is too old.
 bool ConnectToOrt(const OrtApiBase& base);
+// That of the ORT in this process, such as 25 for 1.25.
+uint32_t RunningOrtVersion();
 void SetLogger(const OrtLogger* logger);
 
 const OrtApi& Ort();
@@ -46,6 +49,7 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 // moves the session to the CPU.
 template <class Work>
 OrtStatus* Guard(const Work& work) noexcept {
+  [[maybe_unused]] const ExactNumbers exact;
   try {
     work();
     return nullptr;

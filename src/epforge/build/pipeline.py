@@ -8,7 +8,7 @@ from typing import Any
 from epforge.base.errors import EpforgeError
 from epforge.base.progress import Progress
 from epforge.base.replacement import write_if_changed, write_json
-from epforge.base.targets import is_foreign
+from epforge.base.targets import is_foreign, is_windows
 from epforge.build import hosts, proof
 from epforge.build.built import read_chosen
 from epforge.build.cmake import compile_providers, configure
@@ -39,7 +39,8 @@ def build(
             proof.find_runtime(
                 component, tree, request.target, require_device=True, machine=machine
             )
-    if run_smoke and not machine.destination and is_foreign(request.target):
+    needs_qemu = is_foreign(request.target) and not is_windows(request.target)
+    if run_smoke and not machine.destination and needs_qemu:
         find_qemu(request.target)
     settings_of_sdks = fetch_downloads(plan, request, progress)
     plan = replace(plan, configure_command=[*plan.configure_command, *settings_of_sdks])

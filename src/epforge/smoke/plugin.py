@@ -5,6 +5,7 @@ this module closes them all.
 """
 
 import importlib
+import locale
 import os
 import re
 from collections import Counter
@@ -211,6 +212,8 @@ def load_plugin(library: Path, provider_name: str) -> Plugin:
     library = library.resolve()
     if (provider_name, library) not in _registered:
         _begin_loading()
+        if os.name == "nt":  # ORT fails on a path that the locale's code page lacks.
+            locale.setlocale(locale.LC_CTYPE, ".UTF8")
         onnxruntime.register_execution_provider_library(provider_name, str(library))
         _registered.add((provider_name, library))
     return _registered_plugin(library, provider_name)
@@ -273,6 +276,26 @@ def open_on_cpu(
         settings.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     settings.log_severity_level = _FATAL_ONLY  # Its errors are raised as well.
     return _open(model, settings, None)
+
+
+def open_profiled(
+    model: Path, plugin: Plugin | None, options: Mapping[str, str], threads: int, final: Path | None
+) -> Session:
+    """On `plugin`, or else on ORT's CPU provider, which can write the graph it runs to `final`.
+
+    The profile goes into the model's folder.
+    """
+    settings = _settings(optimize=True, timed_threads=threads)
+    settings.log_severity_level = _FATAL_ONLY
+    settings.enable_profiling = True
+    settings.profile_file_prefix = str(model.with_name("provider" if plugin else "cpu"))
+    if plugin:
+        settings.add_provider_for_devices([plugin.devices[0]], dict(options))
+    if final:
+        settings.optimized_model_filepath = str(final)
+        entry = "session.optimized_model_external_initializers_file_name"
+        settings.add_session_config_entry(entry, f"{final.name}.data")
+    return _open(model, settings, plugin.provider_name if plugin else None)
 
 
 def write_optimized(
