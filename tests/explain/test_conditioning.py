@@ -1,5 +1,7 @@
 """`smoke --model` blames a provider only beyond rounding, and still finds small faults."""
 
+import json
+
 import numpy as np
 import pytest
 from explain.planted import (
@@ -14,11 +16,16 @@ from explain.planted import (
     scaling,
     smoked,
 )
-from explain.support import model_result, parse, save
+from explain.support import parse, save
 
 from epforge.base.errors import UsageError
 from epforge.models.decoder import genai_decoder, optimum_decoder
-from epforge.models.user.subject import Hints
+from epforge.models.user.subject import Hints, Subject
+from epforge.runtime.ssh.values import from_json, to_json
+from epforge.verify.own_model import check
+from epforge.verify.result import Divergence
+from epforge.verify.trial import Trial
+from epforge.verify.verdict import Inquiry
 
 pytestmark = pytest.mark.native
 
@@ -151,7 +158,7 @@ def test_a_fault_in_a_subgraph_names_the_node_inside(plugin, tmp_path, holder):
 
 def test_a_model_that_draws_random_numbers_is_judged_node_by_node(plugin, tmp_path):
     model = parse("""(float[9] x) => (y) <float k = {3}> {
-        r = RandomNormalLike(x)  z = Relu(r)  kept = NonZero(z)  f = Cast<to = 1>(kept)  y = Mul(f, k)
+        r = RandomNormalLike(x)  z = Relu(r)  at = NonZero(z)  f = Cast<to = 1>(at)  y = Mul(f, k)
     }""")
     result = smoked(plugin, model, tmp_path, hints=Hints())
     assert (result.passed, "random numbers" in result.judgement.note) == (True, True)
@@ -207,6 +214,22 @@ def test_a_quantised_model_is_judged_by_its_original(plugin, tmp_path):
         smoked(plugin, model, tmp_path, original=other)
 
 
+def test_outputs_are_still_judged_where_the_drift_cannot_be_measured(plugin, tmp_path):
+    """Without a device, the graph that ORT offers cannot be written out."""
+    blind = Faulty(plugin, lambda *_: None)
+    blind.devices = ()
+    trial = Trial(Subject(save(CHAOTIC, tmp_path)))
+    result = check(blind, tmp_path, trial).model
+    assert (result.passed, result.tolerance) == (False, pytest.approx(1e-3))
+    assert "is unknown" in result.judgement.note
+
+
+def test_the_answers_can_come_from_another_machine(plugin, tmp_path):
+    verdict = check(plugin, tmp_path, Trial(Subject(save(CHAOTIC, tmp_path))))
+    answers = [verdict, Inquiry(1, Divergence("name", "Add", "", 1))]
+    assert from_json(json.loads(json.dumps(to_json(answers))), str) == answers
+
+
 def test_a_model_that_needs_a_longer_input_gets_one(plugin, tmp_path):
     model = parse("(float[1, 1, n] x) => (y) { y = Conv(x, w) }")
     model.graph.initializer.add(name="w", data_type=1, dims=[1, 1, 200], float_data=[0.1] * 200)
@@ -223,9 +246,12 @@ def test_the_command_says_how_it_judged(run, tmp_path):
         assert words in done.stdout
 
 
-@pytest.mark.emulated
-def test_the_speed_option_is_named_where_it_spoils_the_outputs(emulated, tmp_path):
-    flags = ["--soc", "Ascend310P3", "--option", "precision_mode=allow_fp32_to_fp16"]
-    done = emulated("", "--model", save(network(8, in_float), tmp_path), *flags)
-    result = model_result(done.fails(1, "Precision is the cause", "right in all 16 nodes"))
-    assert (result["divergence"], result["judgement"]["precision_is_cause"]) == (None, True)
+def test_a_device_that_computes_in_float16_is_named_where_that_spoils_the_outputs(plugin, tmp_path):
+    model = network(8, in_float)
+    device = rounding_under_an_option(plugin, model)
+    device.precision_with = lambda options: "fp16" if options else "fp32"
+    result = smoked(device, model, tmp_path, options={"exclude_ops": "Celu"})
+    assert (result.passed, result.divergence) == (False, None)
+    assert result.judgement.precision_is_cause
+    for words in ("Precision is the cause", "right in all 16 nodes"):
+        assert words in result.message
