@@ -39,11 +39,9 @@ def test_the_file_and_the_sessions_copy_are_not_resident_together(plugin, tmp_pa
 
 
 def test_a_node_on_the_cpu_still_reads_a_weight_that_was_packed(plugin, tmp_path):
-    text = (
-        """(float[1024, 1024] x) => (a, b) {
+    text = """(float[1024, 1024] x) => (a, b) {
         s = Slice(x, zero, one) a = MatMul(s, w) b = Add(x, w)
     }"""
-    )
     model = with_weights(text, w=matrix(), zero=[0], one=[1])
     options, feeds = {"exclude_ops": "Add"}, {"x": floats(1024, 1024)}
     Checked(plugin, model, options=options, allow_cpu=True).run(**feeds)

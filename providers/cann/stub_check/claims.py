@@ -6,7 +6,7 @@ that the two agree. So the compiler judges, and parameter names or spellings of 
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import CannotCheckError
 from .declarations import Statement
@@ -23,6 +23,7 @@ _ALIASES = (
 )
 _CONSTANT = re.compile(r"(?=.*\bconst(?:expr)?\b)[\w: ]+ (?P<name>\w+) ?=[^{},]+")
 _FUNCTION = re.compile(r"[\w:*& ]+?\b(?P<name>\w+) ?\([^{}]*\)")
+_CONST_OF_OUTPUT = re.compile(r"\bconst (?=aclTensor\* \w+Out\b)")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,11 @@ def claims_of(statement: Statement) -> Iterator[Claim]:
         yield Claim(name, header, text, code)
     else:
         raise CannotCheckError(f"The stub {header} has a form that cannot be checked: {text}")
+
+
+def with_writable_outputs(claim: Claim) -> Claim:
+    """Versions disagree on whether an output tensor is const, and the call is the same."""
+    return replace(claim, code=_CONST_OF_OUTPUT.sub("", claim.code))
 
 
 def _enum_claims(match: re.Match[str], header: str) -> Iterator[Claim]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from . import CannotCheckError
-from .claims import Claim, claims_of
+from .claims import Claim, claims_of, with_writable_outputs
 from .compiler import Headers, include_lines
 from .declarations import Statement, split_statements
 
@@ -46,6 +46,9 @@ def compare(stubs: Headers, toolkit: Headers) -> Comparison:
         raise CannotCheckError(f"{toolkit.folders[0]} declares nothing that {root} does.")
 
     refuted = _refuted(present, shared, toolkit)
+    if respelled := [with_writable_outputs(claim) for claim in present if claim in refuted]:
+        still_refuted = _refuted(respelled, shared, toolkit)
+        refuted = {claim for claim in refuted if with_writable_outputs(claim) in still_refuted}
     return Comparison(
         agreed=[claim for claim in present if claim not in refuted],
         # C++ declares a name before it uses it, so the first mention is the declaration.

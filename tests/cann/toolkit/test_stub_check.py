@@ -98,6 +98,14 @@ def test_other_spellings_of_the_same_interface_agree(toolkit, check, monkeypatch
     assert re.fullmatch(r"\d+ stub declarations and constants agree .*\n", result.stdout)
 
 
+def test_outputs_may_lose_their_const_but_inputs_may_not(toolkit, check):
+    for output in ("yOut", "rstdOut", "xOut"):
+        header = toolkit / "aclnnop/aclnn_add_rms_norm.h"
+        edit(header, f"const aclTensor* {output}", f"aclTensor* {output}")
+    edit(toolkit / "aclnnop/aclnn_rms_norm.h", "const aclTensor* gamma", "aclTensor* gamma")
+    assert differing(check()) == {"aclnnRmsNormGetWorkspaceSize"}
+
+
 def test_what_an_older_toolkit_lacks_or_has_elsewhere_is_told_and_is_no_failure(toolkit, check):
     (toolkit / "aclnnop/aclnn_relu.h").unlink()
     runtime = toolkit / "acl/acl.h"
