@@ -17,6 +17,7 @@ jobs:
     outputs:
       matrix: ${{ steps.select.outputs.matrix }}
       everything: ${{ steps.select.outputs.everything }}
+      manual: ${{ steps.select.outputs.manual }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -33,7 +34,23 @@ jobs:
             "matrix=\([to_entries[] | {provider: .key, target: .value.platforms[]}])",
             "everything=\(keys == ($all[0].providers | keys))"
           ' "$RUNNER_TEMP/selected.json" >>"$GITHUB_OUTPUT"
+          git diff --quiet HEAD^1 -- docs || echo manual=true >>"$GITHUB_OUTPUT"
       - run: ./nox -s lint
+      - run: .nox/env/bin/python -m pytest tests/test_manual.py
+
+  manual:
+    needs: changes
+    if: needs.changes.outputs.manual == 'true' && needs.changes.outputs.everything == 'false'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: .ci/install
+      - name: Run the tests that read a page
+        run: |
+          mapfile -t readers < <(grep -rl --include='test_*.py' docs/ tests)
+          ./nox -s tests -- --providers all --cuda-sdk wheels --cuda-arch 80 --numprocesses=auto \
+            "${readers[@]}"
 
   providers:
     needs: changes
@@ -58,8 +75,10 @@ jobs:
       # When everything is selected, the job `tests` runs these and all the others.
       - if: matrix.target != 'windows-x86_64' && needs.changes.outputs.everything == 'false'
         run: |
+          .ci/install
           ./nox -s tests -- --providers "$PROVIDER" --cuda-sdk wheels --numprocesses=auto \
-            "tests/$PROVIDER" tests/{conformance,generation,models,semantics,sessions}
+            "tests/$PROVIDER" tests/{applications,certify,compiled,conformance,explain,generation} \
+            tests/{models,onnxifi,ops,remote,semantics,sessions,smoke,symbols}
 
   tests:
     needs: changes

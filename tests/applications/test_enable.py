@@ -97,6 +97,49 @@ assert recorded(opened()) == {OURS} and opened().get_providers()[0] == CANN
     assert done.stdout == ""
 
 
+def test_what_add_provider_asked_for_goes_wherever_the_session_options_go(machine):
+    code = """
+import onnx, epforge_cann
+epforge_cann.enable()
+settings = recording()
+settings.add_provider(CANN, {"exclude_ops": "Relu"})
+for kind in (InferenceSession, epforge_cann.InferenceSession):
+    again = settings
+    for _ in range(3):
+        session = kind("whole.onnx", again)
+        assert recorded(session) == {OURS, CPU} and runs_on_npu(session)
+        again = session.get_session_options()
+assert recorded(epforge_cann.InferenceSession("whole.onnx", settings, exclude_ops="Abs")) == {OURS}
+
+ort.ModelCompiler(settings, "whole.onnx").compile_to_file("compiled.onnx")
+assert [node.op_type for node in onnx.load("compiled.onnx").graph.node] == ["Relu", "EPContext"]
+assert runs_on_npu(InferenceSession("compiled.onnx", settings)) and not settings.has_providers()
+settings.add_provider_for_devices(epforge_cann.register(), {})
+with raises("cannot combine"):
+    ort.ModelCompiler(settings, "whole.onnx")
+"""
+    machine.run(IMPORTS + code)
+
+
+def test_malformed_arguments_that_name_the_provider_fail_with_the_reason(machine):
+    code = """
+import epforge_cann
+epforge_cann.enable()
+for providers, options, words in [
+    ([[CANN, {}]], None, "(string, dict) tuples"),
+    ([(OURS, None), CPU], None, "(string, dict) tuples"),
+    ([CANN, CPU], [{}], "same length"),
+    ([CANN], {"device_id": 0}, "should be a sequence"),
+    ({CANN: {}}, None, "should be a sequence"),
+]:
+    with raises(words):
+        Mine("whole.onnx", providers=providers, provider_options=options)
+assert recorded(Mine("whole.onnx", providers=[[CPU, {}]])) == {CPU}
+"""
+    *failed, _ = lines(machine.run(IMPORTS + code))
+    assert [line.split(": ")[2] for line in failed] == ["failed"] * 5
+
+
 def test_cpu_sessions_are_taken_on_request(machine):
     code = """
 import warnings, epforge_cann

@@ -94,6 +94,8 @@ for arguments, words in [
     ({"npu_mem_limit": 1.5}, "whole number"),
     ({"device_id": 3}, "no device '3'. Its devices are: 0"),
     ({"report_file": "absent/report.json"}, "absent/report.json"),
+    ({"report_file": ""}, "report_file is empty"),
+    ({"report_file": "."}, "report_file names '.', which cannot be written"),
     ({"exclude_ops": {"Relu", "Add"}}, "exclude_ops"),
     ({"providers": [CPU]}, f"must have {OURS} before"),
     ({"providers": [CPU, OURS]}, f"must have {OURS} before"),

@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -14,7 +15,9 @@ from epforge.base.errors import UsageError
 from epforge.certify.markdown import render_markdown
 from epforge.certify.privacy import anonymous
 from epforge.certify.publish import check_out, conclude
+from epforge.certify.run import _describe, _model_row
 from epforge.runtime.machine import Identity
+from epforge.verify.result import Judgement
 
 ALICE = Identity(("alice", "passed"), ("atlas.lab.example", "atlas"), ("/data/people/a1/", "/"))
 
@@ -131,6 +134,14 @@ def test_flags_keep_their_names_and_lose_the_home(group):
 @pytest.mark.parametrize("reduced", [False, True])
 def test_a_reduced_build_is_marked(reduced):
     assert ("reduced build" in render_markdown(report() | {"reduced": reduced})) == reduced
+
+
+def test_a_models_row_says_how_it_was_judged():
+    judgement = Judgement(note="The model is too ill-conditioned to judge as a whole.")
+    model = Mock(provider_nodes=2, cpu_nodes=0, error=0.5, tolerance=1.0, judgement=judgement)
+    row = _model_row("deep.onnx", Mock(status="passed", models=[model]))
+    assert f"| passed. {judgement.note} |" in render_markdown(report() | {"models": [row]})
+    assert _describe(row).endswith(f"5.0e-01. {judgement.note}")
 
 
 def test_a_file_below_dev_is_no_stream():

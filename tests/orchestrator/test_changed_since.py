@@ -4,7 +4,7 @@ import shutil
 import sys
 
 import pytest
-from orchestrator.support import appended, copy_checkout, needs, replace
+from orchestrator.support import ROOT, appended, copy_checkout, needs, replace
 
 pytestmark = needs("git")
 
@@ -42,6 +42,8 @@ def clone(new_workspace):
     clone = new_workspace()
     shutil.rmtree(clone.folder / "providers")
     copy_checkout(clone.folder)
+    for name in ("examples", "tests"):
+        shutil.copytree(ROOT / name, clone.folder / name, ignore=shutil.ignore_patterns("*.pyc"))
     clone.environment["PYTHONPATH"] = str(clone.folder / "src")
     commit(clone)
     return clone
@@ -55,6 +57,11 @@ def clone(new_workspace):
         ("providers/common/backend.h", ALL),
         ("cmake/EpforgeDefaults.cmake", ALL),
         ("src/epforge/pins.toml", ALL),
+        ("src/epforge/templates/provider/CMakeLists.txt", ALL),
+        ("tests/orchestrator/tiny/edition.cc", ALL),
+        ("tests/released/0.1.0/providers/mynpu/provider.toml", ALL),
+        ("examples/foo/provider.toml", ALL),
+        ("tests/cann/provider/test_manual.py", ["cann"]),
         ("docs/building.md", []),
     ],
 )
@@ -107,6 +114,30 @@ def test_what_providers_share_or_link_to_selects_them(team):
         assert selected(team) == ["tiny"]
     (team.folder / "providers/helpers.cmake").touch()
     assert selected(team) == ["other", "tiny"]
+
+
+def test_links_are_followed_in_shared_places_through_other_links_and_to_what_is_gone(team):
+    for name in ("lib/common/core.h", "lib/deep.h", "lib/own.h", "lib/next.h"):
+        (team.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (team.folder / name).write_text(f"// {name}\n")
+    for link, target in {
+        "providers/common": "../lib/common",
+        "lib/common/deep.h": "../deep.h",
+        "lib/common/loop": "loop",
+        "lib/current.h": "own.h",
+        "providers/tiny/own.h": "../../lib/current.h",
+    }.items():
+        (team.folder / link).symlink_to(target)
+    commit(team)
+    for name in ("lib/common/core.h", "lib/deep.h"):
+        with appended(team.folder / name, "// More"):
+            assert selected(team) == ["other", "tiny"]
+    git(team, "mv", "lib/own.h", "lib/moved.h")
+    assert selected(team) == ["tiny"]
+    commit(team)
+    (team.folder / "lib/current.h").unlink()
+    (team.folder / "lib/current.h").symlink_to("next.h")
+    assert selected(team) == ["tiny"]
 
 
 def test_a_provider_in_a_submodule_or_unknown_to_git_is_not_missed(team):

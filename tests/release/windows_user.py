@@ -47,6 +47,29 @@ def add_large_integers():
     assert session.run(None, {"x": np.zeros(2, "float32")})[0].tolist() == [large + 2]
 
 
+def use_the_module():
+    """The last to open sessions, because `enable()` cannot be undone."""
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 17]>
+        model (float[2] x) => (float[2] y) { a = Relu(x) y = Add(a, x) }""")
+    onnx.save(model, "small.onnx")
+    own = epforge_xnnpack.InferenceSession("small.onnx")
+    assert (own.placement.nodes, own.placement.refusals) == (2, ())
+
+    options = onnxruntime.SessionOptions()
+    options.add_provider_for_devices(epforge_xnnpack.register(), {})
+    onnxruntime.ModelCompiler(options, "small.onnx").compile_to_file("compiled.onnx")
+    assert [node.op_type for node in onnx.load("compiled.onnx").graph.node] == ["EPContext"]
+    compiled = open_session("compiled.onnx")
+
+    epforge_xnnpack.enable()
+    strict = onnxruntime.SessionOptions()
+    strict.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    enabled = onnxruntime.InferenceSession("small.onnx", strict, ["XnnpackExecutionProvider"])
+    assert enabled.get_providers()[0] == "XnnpackExecutionProvider"
+    for session in (own, compiled, enabled):
+        assert session.run(None, {"x": np.array([-1, 2], "float32")})[0].tolist() == [-1, 4]
+
+
 def stay_loaded():
     onnxruntime.unregister_execution_provider_library(epforge_xnnpack.get_ep_name())
     assert ctypes.windll.kernel32.GetModuleHandleW("epforge_xnnpack.dll")
@@ -56,4 +79,5 @@ callers_locale = locale.setlocale(locale.LC_CTYPE)
 run_with_chinese_paths()
 assert locale.setlocale(locale.LC_CTYPE) == callers_locale
 add_large_integers()
+use_the_module()
 stay_loaded()

@@ -1,5 +1,6 @@
 """Finds the providers that the changes since a commit can affect."""
 
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -10,9 +11,11 @@ from epforge.build.providers import LOCAL_FOLDER, Provider
 
 #: The parts of epforge's checkout that build or test every provider.
 _OF_EPFORGE = (
-    *("CMakeLists.txt", "LICENSE", "clients", "cmake", "providers", "src", "tools"),
+    *("CMakeLists.txt", "LICENSE", "clients", "cmake", "examples", "providers", "src", "tools"),
     *(".ci", ".github", "nox", "noxfile.py", "pyproject.toml", "tests"),
 )
+#: A provider in these is a template or a fixture, which the tests of every provider may use.
+_WITH_SAMPLES = frozenset(SOURCE_ROOT / name for name in ("examples", "src", "tests"))
 #: Beside a team's ./providers: what its providers share, and where it may pin epforge.
 _OF_A_PROJECT = (
     *("cmake", "providers", "src/epforge"),
@@ -32,15 +35,19 @@ def find_affected(
     tracked = repository.tracked(FILE_NAME)
     folders = {path.parent for path in (*tracked, *changed) if path.name == FILE_NAME}
     taken = folders | {place for each in available.values() for place in _own_places(each)}
+    taken = {place for place in taken if _WITH_SAMPLES.isdisjoint(place.parents)}
+    taken |= {place for each in available.values() for place in _own_tests(each)}
     # A provider's files are its own, even if it is gone or was not asked for.
     common = [path for path in changed if taken.isdisjoint([path, *path.parents])]
-    common = [path for path in common if path.suffix != ".md"]
+    common = [path for path in common if not _is_prose(path)]
     given = [path.resolve() for path in inputs]
 
     reasons = {}
     for name, provider in available.items():
-        own = [*_own_places(provider), *_link_targets(provider.directory), *given]
-        if cause := _first_in(changed, own) or _first_in(common, _shared_places(provider)):
+        own, shared = [*_own_places(provider), *_own_tests(provider)], _shared_places(provider)
+        own += [*_link_targets(own, repository.root), *given]
+        own += _link_targets(shared, repository.root, taken)
+        if cause := _first_in(changed, own) or _first_in(common, shared):
             reasons[name] = f"{cause.relative_to(repository.root)} has changed"
         elif provider.directory.resolve() not in folders:
             reasons[name] = f"the repository does not track {provider.directory}"
@@ -48,10 +55,16 @@ def find_affected(
 
 
 def _own_places(provider: Provider) -> list[Path]:
-    places = [provider.directory, provider.directory.resolve()]
-    if provider.directory.parent == SOURCE_ROOT / LOCAL_FOLDER:
-        places.append(SOURCE_ROOT / "tests" / provider.name)
-    return places
+    return [provider.directory, provider.directory.resolve()]
+
+
+def _own_tests(provider: Provider) -> list[Path]:
+    is_ours = provider.directory.parent == SOURCE_ROOT / LOCAL_FOLDER
+    return [SOURCE_ROOT / "tests" / provider.name] if is_ours else []
+
+
+def _is_prose(path: Path) -> bool:
+    return path.suffix == ".md" and _WITH_SAMPLES.isdisjoint(path.parents)
 
 
 def _shared_places(provider: Provider) -> list[Path]:
@@ -61,8 +74,23 @@ def _shared_places(provider: Provider) -> list[Path]:
     return places
 
 
-def _link_targets(folder: Path) -> Iterator[Path]:
-    return (path.resolve() for path in folder.rglob("*") if path.is_symlink() and path.exists())
+def _link_targets(
+    places: Iterable[Path], root: Path, left_out: Collection[Path] = ()
+) -> Iterator[Path]:
+    """Where the links in `places` lead, and those that are there. A target may be gone."""
+    pending, seen = list(places), set(left_out)
+    while pending:
+        if (path := pending.pop()) in seen:
+            continue
+        seen.add(path)
+        if os.path.islink(path):
+            # The first step may be a link too. Unlike `resolve`, `realpath` survives a loop.
+            step = os.path.normpath(path.parent.resolve() / path.readlink())
+            targets = [Path(step), Path(os.path.realpath(path))]
+            yield from targets
+            pending += targets
+        elif path.is_relative_to(root) and os.path.isdir(path):
+            pending += path.glob("*")
 
 
 def _first_in(paths: Iterable[Path], places: Collection[Path]) -> Path | None:

@@ -117,7 +117,7 @@ def _models(report: Report) -> Iterator[str]:
             row["model"],
             "-" if nodes is None else f"{nodes} of {nodes + row['cpu_nodes']}",
             *("-" if row[key] is None else f"{row[key]:.1e}" for key in ("error", "tolerance")),
-            row["status"],
+            ". ".join(filter(None, [row["status"], row["note"]])),
         ]
 
     if report["models"]:

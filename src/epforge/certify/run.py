@@ -125,6 +125,7 @@ def _model_row(name: str, result: SmokeResult) -> dict[str, Any]:
         "model": name,
         "status": result.status,
         "message": result.message,
+        "note": model.judgement.note if model and model.judgement else "",
         "provider_nodes": model and model.provider_nodes,
         "cpu_nodes": model and model.cpu_nodes,
         "error": model and model.error,
@@ -142,4 +143,5 @@ def _model_failure(trial: Trial, row: dict[str, Any], reproducers: Path, place: 
 def _describe(row: dict[str, Any]) -> str:
     if row["status"] != "passed":
         return f"{row['model']}: FAILED: {row['message']}"
-    return f"{row['model']}: off the CPU's results by {row['error']:.1e}"
+    line = f"{row['model']}: off the CPU's results by {row['error']:.1e}"
+    return f"{line}. {row['note']}" if row["note"] else line

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ._facts import FACTS, NAMES, PACKAGE
 from ._library import describe_device, find_device, import_ort, is_older
@@ -26,6 +27,9 @@ Create = Callable[[Any, Any], None]
 
 #: Set on a session while it is opened. The modules of all providers share this name.
 OPENING = "_epforge_is_opening"
+
+#: What `SessionOptions.add_provider` was asked for, since `enable()`.
+ADDED: WeakKeyDictionary[Any, Request] = WeakKeyDictionary()
 
 #: From this version on, `providers` can name a plugin and one of its devices.
 _FIRST_ORT_WITH_NAMES = "1.25"
@@ -49,6 +53,21 @@ def read_request(providers: Any, provider_options: Any) -> Request:
     return request
 
 
+def added_request(session_options: Any) -> Request:
+    """What `add_provider` was asked for, if this provider is among it."""
+    added = {} if session_options is None else ADDED.get(session_options, {})
+    return added if any(name in NAMES for name in added) else {}
+
+
+def own_options(request: Request) -> dict[str, str]:
+    """Those for this provider, under any of its names. The first name's win."""
+    given: dict[str, str] = {}
+    for name in reversed(request):
+        if name in NAMES:
+            given |= as_texts(request[name])
+    return given
+
+
 def built_into_ort() -> list[str]:
     """The providers that ORT itself has, whatever `enable()` has added."""
     from onnxruntime.capi import _pybind_state as native  # noqa: TID251
@@ -66,10 +85,8 @@ def open_on_provider(
     """`request` names this provider. The session then knows it by that same name."""
     # ORT would otherwise answer any error by opening the session on the CPU.
     session.disable_fallback()
-    name, *other_names = (each for each in request if each in NAMES)
-    given: dict[str, str] = {}
-    for each in (defaults, *(request[each] for each in (*other_names, name)), overrides):
-        given |= as_texts(each)
+    name = next(each for each in request if each in NAMES)
+    given = as_texts(defaults) | own_options(request) | as_texts(overrides)
     options, ignored = translate(given)
     device = find_device(options.get("device_id"))
 
@@ -104,13 +121,25 @@ def open_on_provider(
 @contextmanager
 def _reporting(copy: str | None) -> Iterator[Path]:
     """A file for one session's report. The user's own may be shared, or be a pipe."""
+    if copy == "":
+        raise ValueError("The provider option report_file is empty. Name a file, or leave it out.")
     with tempfile.TemporaryDirectory(prefix=f"{PACKAGE}-") as folder:
         report = Path(folder, "report.json")
         try:
             yield report
         finally:
             if copy is not None and report.exists():
-                Path(copy).write_bytes(report.read_bytes())
+                _write_report(copy, report.read_bytes())
+
+
+def _write_report(path: str, report: bytes) -> None:
+    try:
+        Path(path).write_bytes(report)
+    except OSError as error:
+        raise OSError(
+            f"The provider option report_file names {path!r}, which cannot be written: "
+            f"{error.strerror}. Name a file in a folder that you can write to."
+        ) from None
 
 
 def _create(session: Any, create: Create, chosen: dict[str, dict[str, str]], device: Any) -> None:
@@ -120,7 +149,7 @@ def _create(session: Any, create: Create, chosen: dict[str, dict[str, str]], dev
         return
 
     # The provider must be added to the SessionOptions, which the caller may use again.
-    settings = ort.SessionOptions() if theirs is None else _copy_of(theirs)
+    settings = ort.SessionOptions() if theirs is None else copy_of(theirs)
     for name, options in chosen.items():
         if name == FACTS.ep_name:
             settings.add_provider_for_devices([device], options)
@@ -140,7 +169,7 @@ def _create(session: Any, create: Create, chosen: dict[str, dict[str, str]], dev
         session._sess_options = theirs or ort.SessionOptions()
 
 
-def _copy_of(settings: Any) -> Any:
+def copy_of(settings: Any) -> Any:
     """SessionOptions cannot be copied, but a session gives a copy of its own."""
     from onnxruntime.capi import _pybind_state as native  # noqa: TID251
 

@@ -8,27 +8,29 @@ from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from types import ModuleType
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from ._enable import Settings
 from ._facts import FACTS, NAMES, PACKAGE
-from ._library import is_older
+from ._library import find_device, is_older
 from ._memory import patch_memory
 from ._opening import (
+    ADDED,
     AZURE,
     CPU,
     OPENING,
     Create,
     Request,
+    added_request,
     built_into_ort,
+    copy_of,
     open_on_provider,
+    own_options,
     read_request,
 )
+from ._options import translate
 from ._placement import printable
 
 _patched: set[type] = set()
-#: What `SessionOptions.add_provider` was asked for.
-_added: WeakKeyDictionary[Any, Request] = WeakKeyDictionary()
 
 
 def patch(ort: Any, settings: Settings) -> None:
@@ -43,6 +45,7 @@ def patch(ort: Any, settings: Settings) -> None:
     if is_older(ort, FACTS.oldest_ort):  # The first session that needs the provider says so.
         return
     _patch_add_provider(ort)
+    _patch_compiler(ort, settings)
     if FACTS.built_in.memory:
         patch_memory(ort)
 
@@ -53,9 +56,29 @@ def _patch_add_provider(ort: Any) -> None:
     def add_provider(session_options: Any, name: str, options: Mapping[str, Any]) -> None:
         if name not in NAMES:
             original(session_options, name, options)
-        _added.setdefault(session_options, {}).setdefault(name, dict(options))
+        ADDED.setdefault(session_options, {}).setdefault(name, dict(options))
 
     ort.SessionOptions.add_provider = add_provider
+
+
+def _patch_compiler(ort: Any, settings: Settings) -> None:
+    original = ort.ModelCompiler.__init__
+
+    @wraps(original)
+    def start(compiler: Any, sess_options: Any, *more: Any, **keywords: Any) -> None:
+        request = added_request(sess_options)
+        if request and sess_options.has_providers():
+            raise ValueError(
+                f"ModelCompiler cannot combine add_provider({NAMES[0]!r}) with other providers. "
+                f"Leave them out, or use add_provider_for_devices with {PACKAGE}.register()."
+            )
+        if request and next(iter(request)) in NAMES:  # Another first name is another module's.
+            options, _ = translate(own_options(request) | settings.options)
+            sess_options = copy_of(sess_options)
+            sess_options.add_provider_for_devices([find_device(options.get("device_id"))], options)
+        original(compiler, sess_options, *more, **keywords)
+
+    ort.ModelCompiler.__init__ = start
 
 
 def _patch_sessions(ort: Any, settings: Settings) -> None:
@@ -68,10 +91,13 @@ def _patch_sessions(ort: Any, settings: Settings) -> None:
         def create(providers: Any, provider_options: Any) -> None:
             original(session, providers, provider_options, *more, **keywords)
 
+        theirs = session._sess_options
         if hasattr(session, OPENING):
             create(providers, provider_options)
         else:
             _open(session, create, providers, provider_options, ort, settings)
+        if theirs is not None and theirs in ADDED:  # `get_session_options()` gives ORT's copy.
+            ADDED[session._sess_options] = dict(ADDED[theirs])
 
     ort.InferenceSession._create_inference_session = create_session
 
@@ -95,14 +121,17 @@ def _open(
     settings: Settings,
 ) -> None:
     say = partial(_say, session, settings)
+    added = added_request(session._sess_options)
     try:
-        request = read_request(providers, provider_options)
-    except ValueError:
+        request = read_request(providers, provider_options) or added
+    except ValueError as error:
+        # The arguments may have any shape.
+        if added or any(repr(name) in repr(providers) for name in NAMES):
+            session.disable_fallback()
+            say(f"failed: {error}")
+            raise
         create(providers, provider_options)  # ORT complains in its own way.
         return
-    if not request and session._sess_options is not None:
-        added = _added.get(session._sess_options, {})
-        request = added if any(name in NAMES for name in added) else {}
 
     available = set(ort.get_available_providers()) - {AZURE}
     usable = [name for name in request if name in available]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from ._facts import FACTS, NAMES, PACKAGE
 from ._library import import_ort
-from ._opening import CPU, open_on_provider, read_request
+from ._opening import CPU, added_request, open_on_provider, own_options, read_request
+from ._options import as_texts
 from ._placement import Placement, printable, why_nothing_runs
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc, unus
         defaults = self._keyword_options
         if isinstance(provider_options, Mapping):
             defaults, provider_options = {**defaults, **provider_options}, None
+        defaults = own_options(added_request(self._sess_options)) | as_texts(defaults)
         request = read_request(providers or [FACTS.ep_name], provider_options)
         if next((name for name in request if name in (*NAMES, CPU)), CPU) == CPU:
             raise ValueError(
