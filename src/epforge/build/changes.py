@@ -83,13 +83,13 @@ def _link_targets(
         if (path := pending.pop()) in seen:
             continue
         seen.add(path)
-        if os.path.islink(path):
+        if path.is_symlink():
             # The first step may be a link too. Unlike `resolve`, `realpath` survives a loop.
             step = os.path.normpath(path.parent.resolve() / path.readlink())
             targets = [Path(step), Path(os.path.realpath(path))]
             yield from targets
             pending += targets
-        elif path.is_relative_to(root) and os.path.isdir(path):
+        elif path.is_relative_to(root) and path.is_dir():
             pending += path.glob("*")
 
 
