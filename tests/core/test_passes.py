@@ -228,7 +228,7 @@ def test_an_operation_follows_its_input_into_channels_last(core, op, converted, 
         "LayerNorm(%pooled) Normalization{axis=1}",
         "Gather(%pooled, %grid) Axis{axis=1}",
         "Split(%pooled; _) Axis{axis=1}",
-        "Attention(%pooled, %keys, %keys) Coefficients{}",
+        "Attention(%pooled, %keys, %keys) Attending{}",
     ],
 )
 def test_a_kind_without_a_layout_rule_keeps_its_order(core, op):

@@ -34,7 +34,7 @@ constant %n: float[3] = {nan, -inf, 1.40129846e-45}
 %r: float = Reshape(%x) Reshaping{rule=per_channel axis=0}
 %s: int64 = Shape(%any) AxisRange{start=1 end=-1}
 %t: float = GridSample(%x, %x) Sampling{interpolation=cubic border=reflect aligns_corners}
-%u: float = Attention(%x, %x, %x) Attending{scale=2 has_bias has_mask hides_where_true fill=-inf adds_last zeroes_nan keys_are_rows}
+%u: float = Attention(%x, %x, %x) Attending{scale=2 has_bias has_mask hides_where_true fill=-inf adds_last zeroes_nan keys_are_rows layers=[2, 0, 1]}
 %v: float = ScatterND(%x, %p, %x) Merging{merge=max axis=1}
 %y: int64 = TopK(%x; %p) Ranking{descending axis=-1 count=3}
 %z: float = CumSum(%x; %p) Scanning{exclusive reverse axis=0}

@@ -49,7 +49,7 @@ def test_bad_usage(shared_workspace, flags, words):
 
 def test_commands(workspace):
     workspace.epforge("biuld").fails(2, "Did you mean build?")
-    workspace.epforge().fails(2, "build, clean")
+    workspace.epforge().fails(2, "build, certify, clean")
     workspace.build(providers=",").fails(2, "names no provider")
     assert workspace.epforge("--version").ok().stdout == f"epforge {__version__}\n"
     assert "Remove build trees" in workspace.epforge("--help").ok().stdout
