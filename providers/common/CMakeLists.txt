@@ -39,6 +39,7 @@ core_library(epforge_core_ops USES epforge_core_graph SOURCES
   ops/axes.cc
   ops/blocks.cc
   ops/cache.cc
+  ops/chain.cc
   ops/definition.cc
   ops/einsum.cc
   ops/elementwise.cc
@@ -101,6 +102,7 @@ core_library(epforge_core_passes USES epforge_core_ops SOURCES
 
 # The passes that only run if a backend asks for them.
 core_library(epforge_core_rewrites USES epforge_core_passes SOURCES
+  passes/elementwise.cc
   passes/epilogue.cc
   passes/folding.cc
   passes/layout.cc

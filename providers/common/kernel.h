@@ -81,6 +81,12 @@ class PreparedKernel {
  public:
   virtual ~PreparedKernel() = default;
   virtual void Run(const Step& step) = 0;
+  // Called before a plan's second run, unless the operation's shapes vary. The kernel may now try
+  // other ways to compute it, on data of its own. All that it takes from `memory` counts towards
+  // the session's limit and is freed afterwards, so its launches must be done when it returns.
+  virtual void Tune(Scratch& /*memory*/, const Workers&) {}
+  // The name of the way that it has chosen, for a profile.
+  virtual std::string_view Choice() const { return {}; }
   // About how much of the host's memory it holds, which counts towards the limit on plans.
   virtual size_t HeldBytes() const { return 0; }
   // Of its last run, for a profile.
@@ -150,6 +156,10 @@ class Kernels {
   virtual int64_t Restore(const Graph&, const Op&, ArchiveReader&, const Keep&) {
     Fail("nothing can be restored");
   }
+  // What tuning has found that may concern this loaded partition, for a compiled model to hold. The
+  // model must also work without it, and on a device that it was not found on.
+  virtual std::string SaveChoices(const Graph&) const { return {}; }
+  virtual void RestoreChoices(const std::string& /*saved*/) {}
   // As `Check`, for an operation of a compiled model that `RewriteLoaded` has made quantised.
   virtual void CheckQuantized(const Graph& graph, const Op& op) const { Check(graph, op); }
 

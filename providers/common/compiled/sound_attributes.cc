@@ -32,7 +32,7 @@ struct Judge {
     }
     return !IsOneOf({K::kAttention, K::kLayerNorm, K::kBatchNorm, K::kClip, K::kElu, K::kLeakyRelu,
                      K::kScatter, K::kBlockMatMul, K::kBlockWeights, K::kConv, K::kConvTranspose,
-                     K::kGemm, K::kMaxPool, K::kAveragePool});
+                     K::kGemm, K::kMaxPool, K::kAveragePool, K::kSumNorm, K::kChain});
   }
   bool operator()(const Coefficients&) const { return IsOneOf({K::kElu, K::kLeakyRelu}); }
   bool operator()(const Bounds&) const { return IsOneOf(K::kClip); }
@@ -51,6 +51,8 @@ struct Judge {
   // Only a plan has these.
   bool operator()(const SliceRange&) const { return false; }
   bool operator()(const Padding&) const { return false; }
+  bool operator()(const Summing&) const { return false; }
+  bool operator()(const Chaining&) const { return false; }
 
   bool operator()(const Axis&) const {
     return IsOneOf({K::kQuantize, K::kDequantize, K::kSoftmax, K::kLogSoftmax, K::kConcat,
@@ -88,7 +90,7 @@ struct Judge {
   bool operator()(const Attending& a) const {
     // Only a plan stacks the inputs.
     return IsOneOf(K::kAttention) && op.inputs.size() == 3u + a.has_bias + a.has_mask &&
-           a.layers.empty();
+           a.layers.empty() && !a.interleaved;
   }
 
   bool operator()(const Causality& a) const {

@@ -22,7 +22,9 @@ void CheckOp(const Graph& graph, const Op& op) {
     if (graph.values[id].constant) Fail("it writes a constant");
   }
   // The planner adds these later, unless they went into a quantised operation.
-  if (op.epilogue.residual || (op.epilogue.Clamps() && !op.quantized)) Fail("it has an epilogue");
+  if (op.epilogue.residual || op.epilogue.Activates() || (op.epilogue.Clamps() && !op.quantized)) {
+    Fail("it has an epilogue");
+  }
   if (!(op.epilogue.low < op.epilogue.high)) Fail("its bounds are in the wrong order");
   if (op.packed.count < 0 || (op.on_host && op.packed.count > 0)) Fail("it cannot be packed");
   if (op.on_host ? !CanEvaluate(op) && !CanCount(graph, op) : Is(op, kPlanned)) {

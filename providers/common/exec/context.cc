@@ -61,8 +61,9 @@ void GrowingScratch::Settle() {
 
 Context::Context(Storage& storage, Kernels& kernels)
     : storage_(storage),
+      rules_(kernels.Rules()),
       stream_(kernels.CreateStream()),
-      scratch_(storage, kernels.Rules(), *stream_) {}
+      scratch_(storage, rules_, *stream_) {}
 
 // The stream goes before the memory that work on it may still use.
 Context::~Context() {
@@ -99,6 +100,11 @@ std::shared_ptr<CachedKernel> Context::Prepare(Operation operation, size_t& held
   held_bytes += kBytesPerKernel + key_bytes + made->kernel->HeldBytes();
   entry = made;
   return made;
+}
+
+void Context::Tune(PreparedKernel& kernel, const Workers& workers) {
+  GrowingScratch memory(storage_, rules_, *stream_);
+  kernel.Tune(memory, workers);
 }
 
 void Context::Finish() {

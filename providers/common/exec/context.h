@@ -51,6 +51,7 @@ struct PreparedPlan {
   // Of a variable plan, those that the kernels are prepared for.
   Shape lengths;
   bool has_run = false;
+  bool is_tuned = false;
   // The last run's caches, and the buckets of their lengths.
   std::vector<void*> caches;
   uint64_t buckets = 0;
@@ -75,6 +76,8 @@ class Context {
   // The kernel of an equal operation in any plan that is still kept, or else a new one. Adds what a
   // new one holds to `held_bytes`.
   std::shared_ptr<CachedKernel> Prepare(Operation operation, size_t& held_bytes);
+
+  void Tune(PreparedKernel& kernel, const Workers& workers);
 
   // Calls `launches` and waits for the stream, also when a launch fails.
   template <class Launches>
@@ -106,6 +109,7 @@ class Context {
   void DropCaptures();
 
   Storage& storage_;
+  const MemoryRules rules_;
   Block arena_;
   std::unique_ptr<Stream> stream_;
   GrowingScratch scratch_;

@@ -82,6 +82,14 @@ class Executor final : public Backend, public PackedForms {
     return session_->weights.Restore(graph, op, archive);
   }
 
+  std::string SaveChoices(const Graph& graph) const override {
+    return session_->kernels->SaveChoices(graph);
+  }
+
+  void RestoreChoices(const std::string& saved) override {
+    session_->kernels->RestoreChoices(saved);
+  }
+
   void CheckQuantized(const Graph& graph, const Op& op) const override {
     if (!Is(op, kAliases)) session_->kernels->CheckQuantized(graph, op);
   }

@@ -18,7 +18,7 @@ void RunTimed(PreparedKernel& kernel, const Op& op, const Step& step, Stream& st
   const Clock::time_point start = Clock::now();
   kernel.Run(step);
   stream.Synchronize();
-  keeper.Add({op, start, Clock::now(), kernel.LastCalls()});
+  keeper.Add({op, start, Clock::now(), kernel.LastCalls(), kernel.Choice()});
 }
 
 }  // namespace
@@ -122,6 +122,13 @@ void Launches::Prepare(Context& context, PreparedPlan& prepared, const Shape& le
     prepared.kernels[i] = std::move(kernel);
   }
   prepared.lengths = lengths;
+}
+
+void Launches::Tune(Context& context, const PreparedPlan& prepared, const Workers& workers) const {
+  for (size_t i = 0; i < all_.size(); ++i) {
+    if (all_[i].first_alike != kSteady) continue;
+    Naming(all_[i].op->node, [&] { context.Tune(*prepared.kernels[i]->kernel, workers); });
+  }
 }
 
 void Launches::Run(Context& context, const PreparedPlan& prepared, const Placement& placement,

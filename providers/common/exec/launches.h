@@ -22,6 +22,8 @@ class Launches {
   // `held_bytes`. After a failure it goes on where it stopped.
   void Prepare(Context& context, PreparedPlan& prepared, const Shape& lengths,
                std::atomic<size_t>& held_bytes) const;
+  // Lets each kernel whose shapes are steady tune itself.
+  void Tune(Context& context, const PreparedPlan& prepared, const Workers& workers) const;
   // `step` has all but what belongs to one launch.
   void Run(Context& context, const PreparedPlan& prepared, const Placement& placement,
            const Variation& variation, Step step) const;

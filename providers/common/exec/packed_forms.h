@@ -1,5 +1,5 @@
-// What the executor offers a compiled model beyond backend.h: weights that stay packed. Each call
-// passes on to its namesake in kernel.h.
+// What the executor offers a compiled model beyond backend.h: weights that stay packed, and what
+// tuning has chosen. Each call passes on to its namesake in kernel.h.
 #pragma once
 
 #include "kernel.h"
@@ -16,6 +16,8 @@ class PackedForms {
                     ArchiveWriter& archive) const = 0;
   // `Backend::Load` packs nothing for an operation that has the handle already.
   virtual int64_t Restore(const Graph& graph, const Op& op, ArchiveReader& archive) = 0;
+  virtual std::string SaveChoices(const Graph& graph) const = 0;
+  virtual void RestoreChoices(const std::string& saved) = 0;
   virtual void CheckQuantized(const Graph& graph, const Op& op) const = 0;
 
  protected:

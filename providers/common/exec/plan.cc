@@ -32,6 +32,10 @@ class ExecutablePlan final : public VariablePlan {
     const ContextPool::Lease context = session_.contexts.Take();
     PreparedPlan& prepared = context->StateOf(id_);
     launches_.Prepare(*context, prepared, variation.lengths, cached_bytes_);
+    // Shapes that come only once would not repay it.
+    if (prepared.has_run && !std::exchange(prepared.is_tuned, true)) {
+      launches_.Tune(*context, prepared, workers);
+    }
 
     char* bounds = placement_.Enter(*context, variation, inputs, outputs);
     // A setting that comes only once would not repay the recording. That follows a real run, which

@@ -60,6 +60,7 @@ class Restorer {
     for (Op& op : graph.ops) {
       op.packed = op.packed.count > 0 ? FormOf(graph, op) : PackedInputs();
     }
+    if (packer_ && archive_.IsAt("tune")) packer_->RestoreChoices(archive_.TakeText("tune"));
     partition.loaded.weights = Naming(partition.label, [&] { return backend_.Load(graph); });
     // A plan gets the handles from the weights, as for any partition.
     for (Op& op : graph.ops) op.packed = {};

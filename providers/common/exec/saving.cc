@@ -93,9 +93,11 @@ void PartitionSaver::Save(const std::string& name, const std::string& label,
     if (weight != kNoWeight && !saved_weights_.insert(weight).second) continue;
     archive_.Put("DATA", graph.ContentOf(id), graph.BytesOf(id));
   }
-  for (const auto& [op, handle] : fresh) {
-    dynamic_cast<const PackedForms&>(backend_).Save(graph, *op, handle, archive_);
-  }
+  const auto* forms = dynamic_cast<const PackedForms*>(&backend_);
+  if (!forms) return;
+  for (const auto& [op, handle] : fresh) forms->Save(graph, *op, handle, archive_);
+  const std::string choices = forms->SaveChoices(graph);
+  if (!choices.empty()) archive_.Put("tune", choices);
 }
 
 }  // namespace epforge

@@ -14,6 +14,7 @@ struct KernelRun {
   Clock::time_point start;
   Clock::time_point end;
   std::optional<VendorCalls> calls;
+  std::string_view choice;
 };
 
 class Timekeeper {

@@ -11,7 +11,7 @@ namespace {
 bool IsSameWork(const Op& a, const Op& b) {
   const auto form = [](const Op& op) {
     return std::tie(op.kind, op.inputs, op.output, op.further_outputs, op.epilogue.residual,
-                    op.epilogue.low, op.epilogue.high);
+                    op.epilogue.low, op.epilogue.high, op.epilogue.activation);
   };
   return form(a) == form(b) && Print(a.attributes) == Print(b.attributes);
 }

@@ -61,6 +61,23 @@ struct Normalization {
   float epsilon = 0;
 };
 
+// A LayerNorm of a sum. So many `addends` follow the first input, each with its shape or with that
+// of one row. Any scale and bias come after those. The sum may be a second output.
+struct Summing {
+  int64_t axis = 1;
+  float epsilon = 0;
+  int64_t addends = 1;
+};
+
+// Elementwise operations in a row, which begin with the first input. ops/chain.h reads and writes
+// these lists, which have one entry for each operation, and `numbers` two.
+struct Chaining {
+  std::string kinds = {};
+  Shape left = {};
+  Shape right = {};
+  std::vector<float> numbers = {};
+};
+
 struct Axis {
   int64_t axis = 0;
 };
@@ -129,6 +146,9 @@ struct Attending {
   // Set only where a backend asks for that. The first three inputs are then one stack of three
   // tensors, and these are the indices of the queries, the keys and the values in it.
   Shape layers = {};
+  // The stack is then [batch, count, 3, heads, width], as one product leaves it, and the output is
+  // [batch, count, heads, width]. The scores keep their order.
+  bool interleaved = false;
 };
 
 // Attention to a cache. The inputs are the queries [batch, heads, count, width], the keys and the
@@ -265,6 +285,6 @@ using Attributes =
     std::variant<std::monostate, Coefficients, Bounds, Window, GemmForm, Normalization, Axis, Axes,
                  SliceRange, Padding, Bordering, Resampling, Reduction, Part, Reshaping, AxisRange,
                  Sampling, Attending, Merging, Ranking, Scanning, Recurrent, Equation, Causality,
-                 Rotating, Blocks>;
+                 Rotating, Blocks, Summing, Chaining>;
 
 }  // namespace epforge

@@ -113,7 +113,17 @@ Record Describe(Attending& a) {
            {"adds_last", &a.adds_last},
            {"zeroes_nan", &a.zeroes_nan},
            {"keys_are_rows", &a.keys_are_rows},
-           {"layers", &a.layers}}};
+           {"layers", &a.layers},
+           {"interleaved", &a.interleaved}}};
+}
+
+Record Describe(Summing& a) {
+  return {"Summing", {{"axis", &a.axis}, {"epsilon", &a.epsilon}, {"addends", &a.addends}}};
+}
+
+Record Describe(Chaining& a) {
+  return {"Chaining",
+          {{"kinds", &a.kinds}, {"left", &a.left}, {"right", &a.right}, {"numbers", &a.numbers}}};
 }
 
 Record Describe(Causality& a) {
@@ -171,7 +181,11 @@ Record RecordOf(Attributes& attributes) {
 }
 
 Record RecordOf(Epilogue& a) {
-  return {"Epilogue", {{"residual", &a.residual}, {"low", &a.low}, {"high", &a.high}}};
+  return {"Epilogue",
+          {{"residual", &a.residual},
+           {"low", &a.low},
+           {"high", &a.high},
+           {"activation", OneOf(a.activation, {"none", "gelu", "gelu_tanh", "silu"})}}};
 }
 
 Record RecordOf(Quantization& a) {

@@ -52,6 +52,8 @@ namespace epforge {
   X(BatchNorm) X(LayerNorm)                                                                    \
   /* Normalization. Rows, their scale and any addend. With that, the sum is a second output. */\
   X(RmsNorm)                                                                                   \
+  /* Summing and Chaining. Only the passes of passes/elementwise.h make these. */              \
+  X(SumNorm) X(Chain)                                                                          \
   /* Axis. Split has an output for each part, and some of those may be empty. */               \
   X(Softmax) X(LogSoftmax) X(ArgMax) X(ArgMin) X(Concat) X(Gather) X(Split)                    \
   /* Axes: ascending, or for Transpose the permutation. */                                     \

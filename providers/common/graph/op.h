@@ -8,13 +8,19 @@
 
 namespace epforge {
 
-// What an operation does to its result before storing it: add its last input, then clamp.
+enum class Activation : uint8_t { kNone, kGelu, kGeluTanh, kSilu };
+
+// What an operation does to its result before storing it: add its last input, activate, then clamp.
 struct Epilogue {
   bool residual = false;
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
+  // Only `FuseActivations` sets it.
+  Activation activation = Activation::kNone;
 
   bool Clamps() const { return low != Epilogue{}.low || high != Epilogue{}.high; }
+  bool Activates() const { return activation != Activation::kNone; }
+  bool Any() const { return residual || Activates() || Clamps(); }
 };
 
 // An integer q stands for `(q - zero_point) * scale`. There is one of each for the whole tensor,

@@ -161,7 +161,7 @@ class Printer {
     PrintNames(op.parameters);
     text_ += ')';
     PrintRecord(op.attributes);
-    if (op.epilogue.residual || op.epilogue.Clamps()) PrintRecord(op.epilogue);
+    if (op.epilogue.Any()) PrintRecord(op.epilogue);
     if (op.packed.Any()) PrintRecord(op.packed);
     if (op.quantized) PrintQuantized(*op.quantized);
     if (op.small) text_ += " small";

@@ -54,8 +54,11 @@ bool IsStacked(const Op& op) {
   return op.kind == OpKind::kAttention && !op.As<Attending>().layers.empty();
 }
 
+bool IsInterleaved(const Op& op) { return IsStacked(op) && op.As<Attending>().interleaved; }
+
 Shape InferAttention(const Graph& graph, Op& op) {
   Shape shape = graph.ShapeOf(op.inputs[0]);
+  if (IsInterleaved(op)) return Permuted(shape, {0, 1, 3, 4});
   shape.back() = graph.ShapeOf(op.inputs[2]).back();
   return Between(shape, IsStacked(op));
 }
@@ -181,8 +184,12 @@ const KindRegistration kRegistration(kKinds);
 }  // namespace
 
 AttentionSizes::AttentionSizes(const Graph& graph, const Op& op) {
-  const Shape& asking = graph.ShapeOf(op.inputs[0]);
-  const Shape& values = graph.ShapeOf(op.inputs[2]);
+  const auto shape_of = [&](size_t input) {
+    const Shape& shape = graph.ShapeOf(op.inputs[input]);
+    return IsInterleaved(op) ? Permuted(shape, {2, 0, 3, 1, 4}) : shape;
+  };
+  const Shape asking = shape_of(0);
+  const Shape values = shape_of(2);
   groups = ElementCount(values, IsStacked(op), values.size() - 2);
   heads = ElementCount(asking, IsStacked(op), asking.size() - 2) / groups;
   queries = asking.end()[-2];

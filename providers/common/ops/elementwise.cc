@@ -131,6 +131,7 @@ constexpr Kind Test(OpKind kind, size_t inputs, Definition::Formula* formula) {
 }
 
 constexpr Kind kKinds[] = {
+    Elementwise(OpKind::kChain).Inputs(1, kAnyNumber),
     Elementwise(OpKind::kClip),
     Elementwise(OpKind::kCos),
     Elementwise(OpKind::kElu),

@@ -70,6 +70,7 @@ constexpr Kind kKinds[] = {
         .Simplified(SimplifyRmsNorm)
         .Decomposed(DecomposeRmsNorm),
     Kind(OpKind::kSoftmax, InferAlongAxis<Axis>).Reordered(Layout::kFirstInput, ReorderAxis),
+    Kind(OpKind::kSumNorm, InferAlongAxis<Summing>).Inputs(2, 5).FurtherOutputs(InferSum),
 };
 const KindRegistration kRegistration(kKinds);
 

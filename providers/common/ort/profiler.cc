@@ -53,6 +53,7 @@ struct Sample {
   Clock::time_point start;
   Clock::time_point end;
   std::optional<VendorCalls> calls;
+  std::string choice;
   int32_t thread;
 };
 
@@ -69,7 +70,8 @@ class Recording final : public Timekeeper {
     const Op& op = run.op;
     const std::lock_guard lock(mutex_);
     if (samples_.size() == kMaxEvents) return;
-    samples_.push_back({op.node, op.last_node, op.kind, run.start, run.end, run.calls, ThreadId()});
+    samples_.push_back({op.node, op.last_node, op.kind, run.start, run.end, run.calls,
+                        std::string(run.choice), ThreadId()});
     if (samples_.size() == kMaxEvents) LogWarning("The profile is full, and lacks later kernels.");
   }
 
@@ -95,6 +97,7 @@ class Recording final : public Timekeeper {
         {"nanoseconds", Text(duration.count())}};
     if (!sample.last_node.empty())
       arguments.emplace_back("fused_up_to", Harmless(sample.last_node));
+    if (!sample.choice.empty()) arguments.emplace_back("candidate", sample.choice);
     if (sample.calls) {
       arguments.emplace_back("calls", Text(sample.calls->count));
       arguments.emplace_back("bytes", Text(sample.calls->bytes));

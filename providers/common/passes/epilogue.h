@@ -14,6 +14,9 @@ using FusionTest = std::function<bool(const Graph&, const Op&)>;
 // each of MatMul's columns becomes its bias.
 void FuseEpilogues(Graph& graph, const FusionTest& accepts);
 
+// The same, and it also offers a GELU or a SiLU, for `Epilogue::activation`.
+void FuseActivations(Graph& graph, const FusionTest& accepts);
+
 // `epilogue` followed by a Relu or a Clip. Nothing for any other operation, or for bounds that
 // two floats cannot express.
 std::optional<Epilogue> Clamped(Epilogue epilogue, const Op& activation);

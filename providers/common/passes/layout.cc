@@ -43,6 +43,7 @@ class Converter {
     if (op.kind == OpKind::kTranspose) {
       return Transpose(op.inputs[0], op.As<Axes>().axes, output);
     }
+    if (op.kind == OpKind::kReshape) SkipViews(op);
     if (!Convert(op)) return graph_.ops.push_back(std::move(op));
 
     Shape shape = graph_.ShapeOf(output);
@@ -92,6 +93,16 @@ class Converter {
     Emit(OpKind::kTranspose, input, output, Axes{order});
   }
 
+  // Views that end in the shape that they began with hide no Transpose from the next.
+  void SkipViews(const Op& view) {
+    const auto earlier = viewed_.find(view.inputs[0]);
+    const ValueId source = earlier == viewed_.end() ? view.inputs[0] : earlier->second;
+    viewed_[view.output] = source;
+    if (transpositions_.count(source) && graph_.ShapeOf(source) == graph_.ShapeOf(view.output)) {
+      transpositions_.emplace(view.output, transpositions_[source]);
+    }
+  }
+
   // `id` as a channels-last tensor, after broadcasting has given it `rank` axes.
   ValueId TwinOf(ValueId id, size_t rank) {
     Shape shape = WithRank(graph_.ShapeOf(id), rank);
@@ -134,6 +145,7 @@ class Converter {
   Graph& graph_;
   std::string node_;
   std::unordered_map<ValueId, Twin> twins_;
+  std::unordered_map<ValueId, ValueId> viewed_;
   std::unordered_map<ValueId, Transposition> transpositions_;
 };
 

@@ -182,6 +182,54 @@ std::vector<Heads> FindAllHeads(const Graph& graph, const Uses& uses, const Op& 
   return all;
 }
 
+// By the output of each Attention whose heads come from the thirds of one tensor.
+std::map<ValueId, std::vector<Heads>> FindStackable(const Graph& graph) {
+  std::map<ValueId, std::vector<Heads>> found;
+  const Uses uses(graph);
+  for (const Op& op : graph.ops) {
+    if (op.kind != OpKind::kAttention) continue;
+    std::vector<Heads> heads = FindAllHeads(graph, uses, op);
+    if (!heads.empty()) found[op.output] = std::move(heads);
+  }
+  return found;
+}
+
+ValueId AsThirds(Emitter& e, const Heads& heads) {
+  const Shape& shape = heads.shape;
+  return Viewed(e, heads.whole, {shape[0], shape[2], kProjections, shape[1], shape[3]});
+}
+
+void ReadFrom(ValueId stack, const std::vector<Heads>& heads, Op& attention) {
+  Attending& form = attention.As<Attending>();
+  form.keys_are_rows = true;
+  for (int64_t i = 0; i < kProjections; ++i) {
+    attention.inputs[i] = stack;
+    form.layers.push_back(heads[i].third);
+  }
+}
+
+// Emits all that stands for `attention`. False if the backend cannot run that.
+bool Interleave(Graph& graph, Op attention, const std::vector<Heads>& heads,
+                const FusionTest& accepts) {
+  Emitter e(graph, graph.ops, attention, /*knows_shapes=*/true);
+  const Shape& shape = heads[0].shape;
+  const Shape result = ExtentsOf(e, attention.output);
+  const bool has_joined_heads = result.size() == 3;
+  if (!has_joined_heads && result != shape) return false;
+  for (size_t i = kProjections; has_joined_heads && i < attention.inputs.size(); ++i) {
+    const Shape mask = WithRank(ExtentsOf(e, attention.inputs[i]), 3);
+    if (mask[0] == 1) continue;
+    attention.inputs[i] = Viewed(e, attention.inputs[i], {shape[0], shape[1], mask[1], mask[2]});
+  }
+  ReadFrom(AsThirds(e, heads[0]), heads, attention);
+  attention.As<Attending>().interleaved = true;
+  const ValueId rows = e.Emit(OpKind::kAttention, attention.inputs, attention.attributes);
+  graph.ops.back().last_node = attention.last_node;
+  if (!accepts(graph, graph.ops.back())) return false;
+  e.Assign(Viewed(e, Transposed(e, rows, {0, 2, 1, 3}), result), attention.output);
+  return true;
+}
+
 }  // namespace
 
 void JoinProjections(Graph& graph, const FusionTest& accepts) {
@@ -208,28 +256,28 @@ void JoinProjections(Graph& graph, const FusionTest& accepts) {
 }
 
 void StackHeads(Graph& graph) {
-  std::map<ValueId, std::vector<Heads>> found;
-  const Uses uses(graph);
-  for (const Op& op : graph.ops) {
-    if (op.kind != OpKind::kAttention) continue;
-    std::vector<Heads> heads = FindAllHeads(graph, uses, op);
-    if (!heads.empty()) found[op.output] = std::move(heads);
-  }
+  const std::map<ValueId, std::vector<Heads>> found = FindStackable(graph);
   if (found.empty()) return;
   for (Op& op : std::exchange(graph.ops, {})) {
     if (const auto entry = found.find(op.output); entry != found.end()) {
-      const auto& [whole, third, shape] = entry->second[0];
       Emitter e(graph, graph.ops, op, /*knows_shapes=*/true);
-      const ValueId rows = Viewed(e, whole, {shape[0], shape[2], kProjections, shape[1], shape[3]});
-      const ValueId stack = Viewed(e, Transposed(e, rows, {2, 0, 3, 1, 4}),
-                                   Joined({kProjections}, ExtentsOf(e, op.inputs[0])));
-      Attending& form = op.As<Attending>();
-      form.keys_are_rows = true;
-      for (int64_t i = 0; i < kProjections; ++i) {
-        op.inputs[i] = stack;
-        form.layers.push_back(entry->second[i].third);
-      }
+      const ValueId heads = Transposed(e, AsThirds(e, entry->second[0]), {2, 0, 3, 1, 4});
+      ReadFrom(Viewed(e, heads, Joined({kProjections}, ExtentsOf(e, op.inputs[0]))), entry->second,
+               op);
     }
+    graph.ops.push_back(std::move(op));
+  }
+  RemoveUnusedOps(graph);
+}
+
+void InterleaveHeads(Graph& graph, const FusionTest& accepts) {
+  const std::map<ValueId, std::vector<Heads>> found = FindStackable(graph);
+  if (found.empty()) return;
+  for (Op& op : std::exchange(graph.ops, {})) {
+    const size_t first = graph.ops.size();
+    const auto entry = found.find(op.output);
+    if (entry != found.end() && Interleave(graph, op, entry->second, accepts)) continue;
+    graph.ops.resize(first);
     graph.ops.push_back(std::move(op));
   }
   RemoveUnusedOps(graph);

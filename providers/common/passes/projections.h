@@ -13,4 +13,9 @@ void JoinProjections(Graph& graph, const FusionTest& accepts);
 // stacks them all, and the Attention reads that stack. See `Attending::layers`.
 void StackHeads(Graph& graph);
 
+// The same without that Transpose, for a kernel that finds each head where the product left it. Its
+// result is in the order that the next product reads, so `ToChannelsLast` then removes the
+// Transpose behind it too. See `Attending::interleaved`.
+void InterleaveHeads(Graph& graph, const FusionTest& accepts);
+
 }  // namespace epforge

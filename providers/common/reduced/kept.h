@@ -46,7 +46,9 @@ inline constexpr KindSet kKeptKinds = [] {
   for (const Emitted& row : rows) {
     if (KeptOpsets(row.op_type)) kinds = {kinds, row.kind};
   }
-  return WithParts(kinds);
+  // Passes make these of what is kept.
+  if (kinds.Has(OpKind::kLayerNorm)) kinds = {kinds, OpKind::kSumNorm};
+  return WithParts({kinds, OpKind::kChain});
 }();
 
 // Null for a kind that no kept operator needs. With a constant `kind`, nothing then refers to

@@ -38,8 +38,9 @@ bool LowerOneRow(Lowering& lowering, const void* packed, size_t depth, size_t co
       multiply(frame.At<float>(op.inputs[0]), depth,
                reinterpret_cast<const float*>(weights.At(start)), panel, count, sums);
       float* y = frame.At<float>(op.output) + start;
-      const auto [adds, low, high] = op.epilogue;
-      adds
+      const float low = op.epilogue.low;
+      const float high = op.epilogue.high;
+      op.epilogue.residual
           ? vectors.add_clamp(sums, frame.At<float>(op.inputs.back()) + start, y, length, low, high)
           : vectors.activations.clip(sums, y, length, low, high);
     };
