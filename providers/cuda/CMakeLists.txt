@@ -11,18 +11,22 @@ set(host_compiler "")
 if(NOT CMAKE_CXX_COMPILER_ARG1)
   set(host_compiler -ccbin "${CMAKE_CXX_COMPILER}")
 endif()
+set(kernel_headers
+  arguments.h attention.h blocks.h cache.h chain.h elementwise.h finish.h functions.h indexing.h
+  matrix.h movement.h norms.h rotary.h rows.h thread.h tiled_attention.h tiled_convolution.h
+  tiles.h trial.h window.h)
+list(TRANSFORM kernel_headers PREPEND kernels/)
 add_custom_command(
   OUTPUT kernels.fatbin
   COMMAND "${EPFORGE_CUDA_NVCC}" -fatbin -std=c++17 ${host_compiler}
     -allow-unsupported-compiler -Wno-deprecated-gpu-targets -Xfatbin -compress-all
+    -Xptxas -warn-spills
     "-arch=compute_${oldest}" "-code=compute_${oldest},sm_${codes}"
     "$<$<BOOL:${CMAKE_COMPILE_WARNING_AS_ERROR}>:-Werror=all-warnings>"
     "$<$<CONFIG:Debug,RelWithDebInfo>:-lineinfo>"
     kernels.cu -o "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin"
   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/kernels"
-  DEPENDS "${EPFORGE_CUDA_NVCC}" kernels/kernels.cu kernels/arguments.h kernels/attention.h
-    kernels/blocks.h kernels/cache.h kernels/elementwise.h kernels/indexing.h kernels/matrix.h
-    kernels/movement.h kernels/rotary.h kernels/rows.h kernels/thread.h kernels/window.h
+  DEPENDS "${EPFORGE_CUDA_NVCC}" kernels/kernels.cu ${kernel_headers}
   COMMENT "Compiling the CUDA kernels for sm_${codes}"
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_command(
@@ -37,6 +41,7 @@ epforge_add_provider(cuda SOURCES
   src/devices.cc
   src/gpu.cc
   src/library.cc
+  src/prepared.cc
   src/status.cc
   src/stream.cc
   src/transfers.cc
@@ -44,17 +49,25 @@ epforge_add_provider(cuda SOURCES
   src/ops/block_products.cc
   src/ops/block_weights.cc
   src/ops/cache.cc
+  src/ops/candidates.cc
+  src/ops/convolution.cc
   src/ops/cublas_calls.cc
   src/ops/cudnn_calls.cc
   src/ops/elementwise.cc
   src/ops/filters.cc
+  src/ops/float_chains.cc
   src/ops/indexing.cc
   src/ops/launcher.cc
   src/ops/matrix.cc
   src/ops/movement.cc
+  src/ops/pools.cc
   src/ops/rotary.cc
   src/ops/rows.cc
-  src/ops/window.cc)
+  src/ops/window.cc
+  src/tuning/choices.cc
+  src/tuning/search.cc
+  src/tuning/settings.cc
+  src/tuning/trial.cc)
 target_link_libraries(epforge_cuda PRIVATE
   epforge_core_device epforge_core_rewrites ${CMAKE_DL_LIBS})
 target_include_directories(epforge_cuda PRIVATE src kernels)

@@ -39,15 +39,9 @@ struct Walk {
   int64_t strides[kMaxRank][N];
 };
 
-// A number for whichever type the kernel computes in.
-struct Scalar {
-  float real;
-  int64_t integer;
-};
-
 // clang-format off
 enum class Function {
-  kAbs, kNeg, kExp, kLog, kSin, kCos, kFloor, kCeil, kRound, kReciprocal, kSqrt, kErf, kSign,
+  kIdentity, kAbs, kNeg, kExp, kLog, kSin, kCos, kFloor, kCeil, kRound, kReciprocal, kSqrt, kErf, kSign,
   kRelu, kSigmoid, kTanh, kGelu, kGeluTanh, kHardSwish, kSoftplus, kMish, kSilu, kNot,
   kLeakyRelu, kElu, kClip, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kAsinh, kAcosh, kAtanh,
   kAdd, kSub, kMul, kDiv, kPow, kFmod, kMax, kMin, kAnd, kOr, kEqual, kGreater, kGreaterOrEqual,
@@ -58,13 +52,41 @@ enum class Function {
 
 enum class Element { kF32, kF16, kBF16, kF64, kI8, kU8, kI16, kI32, kI64, kBool };
 
+// Of integers and booleans. Floats take a `Chain`.
 struct Unary {
   int64_t count;
   Function function;
-  // Clip's bounds, or the coefficients alpha and scale.
-  Scalar first, second;
+  // Clip's bounds.
+  int64_t low, high;
   const void* x = nullptr;
   void* y = nullptr;
+};
+
+inline constexpr int kChainOperands = 4;
+inline constexpr int kChainLinks = 8;
+// These stand where the index of one of a chain's operands would.
+inline constexpr int kOwnResult = -1;
+inline constexpr int kOwnNumber = -2;
+
+struct ChainLink {
+  Function function;
+  bool is_binary;
+  // What a binary function takes beside the result so far, and whether that comes first.
+  int other;
+  bool is_reversed;
+  // Clip's bounds, or the coefficients alpha and scale. `first` is also `kOwnNumber`.
+  float first, second;
+};
+
+// Applies the links in turn to the first operand. The walk counts packs, and gives the positions of
+// elements. An operand that `is_spread` has one element for a whole pack.
+struct Chain {
+  Walk<kChainOperands> walk;
+  int length;
+  ChainLink links[kChainLinks];
+  bool is_spread[kChainOperands];
+  const void* x[kChainOperands];
+  void* y;
 };
 
 struct Binary {
@@ -131,7 +153,7 @@ struct SortRound {
   void* y = nullptr;
 };
 
-// A tensor as rows, each of which is reduced by one block or by one thread.
+// A tensor as rows, each of which is reduced by one block or by one thread. It counts packs.
 struct Rows {
   Walk<1> across, along;
   bool thread_for_each;
@@ -195,6 +217,22 @@ struct Attend {
 // Makes the output from the parts.
 struct JoinParts : Attend {};
 
+inline constexpr int kQueriesPerTile = 32;
+inline constexpr int kMaxTiledDepth = 128;
+
+// Where the matrices of a batch lie. The one for head `h` of sequence `s` begins at
+// `start + s * sequence + h * head`.
+struct HeadSteps {
+  int64_t start, sequence, head, row, column;
+};
+
+// Attention for many queries. A block takes a tile of one head's queries through all their keys,
+// and keeps only the scores of the keys that it is at. Each head has `tiles`. It has no parts.
+struct AttendTiles : Attend {
+  Divisor heads_per_sequence;
+  HeadSteps q_steps, k_steps, v_steps, y_steps;
+};
+
 // The caches are [batch, groups, capacity, width], and `x` has `added` rows for each group. Threads
 // visit `rows` of each group: the new ones if `y` is `past`, and else all of the output's.
 struct Append {
@@ -250,12 +288,20 @@ struct DequantizeBlocks {
   void* y = nullptr;
 };
 
-// The rows are contiguous. `scale` and `bias` may be null.
+struct Addend {
+  const void* data = nullptr;
+  // Whether all rows share one.
+  bool is_row = false;
+};
+
+// The rows are contiguous. It normalises the sum of `x` and any addends. Only `x` and `y` are never
+// null.
 struct LayerNorm {
   Rows rows;
   float epsilon;
+  Addend addends[2] = {};
   const void *x = nullptr, *scale = nullptr, *bias = nullptr;
-  void* y = nullptr;
+  void *y = nullptr, *sum = nullptr;
 };
 
 // The rows are contiguous. Unless `addend` is null, it normalises `x + addend`, and writes that to
@@ -275,10 +321,12 @@ struct BatchNorm {
   void* y = nullptr;
 };
 
-// Makes a channels-last result `clamp(y + bias + residual)`. The two addends may be null.
+// Makes a channels-last result `clamp(activation(y + bias + residual))`. The two addends may be
+// null. The counts are of elements.
 struct Finish {
   int64_t count;
   Divisor channels;
+  Function activation;
   float low, high;
   const void *bias = nullptr, *residual = nullptr;
   void* y = nullptr;
@@ -323,6 +371,23 @@ struct Convolve {
   Finish finish = {};
 };
 
+// A convolution as a product of its windows and its filters. A block computes `side` pixels by
+// `side` outputs of one group. With a side of 32 or 16, its threads also share out the sums' terms.
+struct ConvolveTiles : Convolve {
+  int side;
+  int64_t pixels, depth;
+  Divisor tiles_per_group, groups;
+  // They take a term's number apart.
+  Divisor inputs, taps_across, taps_down;
+};
+
+// Ends a transposed convolution. `x` has each input pixel's share in each tap, as floats:
+// [groups, input pixels, taps, outputs of a group].
+struct SumTaps : Convolve {
+  int64_t input_pixels;
+};
+
+// `count` and `channels` are of packs.
 struct Pooling {
   SlidingAxis axes[kSpatialAxes];
   Function function;
@@ -333,6 +398,23 @@ struct Pooling {
   void* y = nullptr;
 };
 
+// Fills `y` with numbers between `-amplitude` and `amplitude`. Bytes become 0 or 1.
+struct Randomize {
+  int64_t count;
+  uint32_t seed;
+  float amplitude;
+  void* y = nullptr;
+};
+
+// Sets the byte `y` if an element differs by more than `tolerance * (1 + |expected|)`, or if only
+// one of the two is NaN.
+struct Compare {
+  int64_t count;
+  float tolerance;
+  const void *x = nullptr, *expected = nullptr;
+  void* y = nullptr;
+};
+
 // The largest block of each kernel. With `kMaxBlock`, a thread has only 64 registers.
 template <class Arguments>
 inline constexpr uint32_t kMostThreads = kMaxBlock;
@@ -340,5 +422,17 @@ template <>
 inline constexpr uint32_t kMostThreads<Attend> = kKeysPerPart;
 template <>
 inline constexpr uint32_t kMostThreads<MultiplyBlocks> = kBlockSize;
+template <>
+inline constexpr uint32_t kMostThreads<AttendTiles> = 4 * kQueriesPerTile;
+template <>
+inline constexpr uint32_t kMostThreads<Chain> = kBlockSize;
+template <>
+inline constexpr uint32_t kMostThreads<BatchNorm> = kBlockSize;
+template <>
+inline constexpr uint32_t kMostThreads<Convolve> = kBlockSize;
+template <>
+inline constexpr uint32_t kMostThreads<ConvolveTiles> = kBlockSize;
+template <>
+inline constexpr uint32_t kMostThreads<Pooling> = kBlockSize;
 
 }  // namespace epforge::cuda

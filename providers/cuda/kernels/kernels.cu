@@ -1,15 +1,21 @@
-// Every kernel, under a name such as Unary_F32 by which the provider asks the driver for it.
+// Every kernel, under a name such as Chain_F32 by which the provider asks the driver for it.
 // The tests compile this same file for the host.
 
 #include "attention.h"
 #include "blocks.h"
 #include "cache.h"
+#include "chain.h"
 #include "elementwise.h"
+#include "finish.h"
 #include "indexing.h"
 #include "matrix.h"
 #include "movement.h"
+#include "norms.h"
 #include "rotary.h"
 #include "rows.h"
+#include "tiled_attention.h"
+#include "tiled_convolution.h"
+#include "trial.h"
 #include "window.h"
 
 #ifndef EPFORGE_KERNEL
@@ -28,13 +34,19 @@ constexpr int kLeastBlocks =
 
 #define FOR_FLOATS(Arguments) EPFORGE_KERNEL(Arguments, F32) EPFORGE_KERNEL(Arguments, F16)
 
-#define FOR_NUMBERS(Arguments)   \
-  FOR_FLOATS(Arguments)          \
+#define FOR_PACKS(Arguments)       \
+  FOR_FLOATS(Arguments)            \
+  EPFORGE_KERNEL(Arguments, F32x4) \
+  EPFORGE_KERNEL(Arguments, F16x8)
+
+#define FOR_INTEGERS(Arguments)  \
   EPFORGE_KERNEL(Arguments, I8)  \
   EPFORGE_KERNEL(Arguments, U8)  \
   EPFORGE_KERNEL(Arguments, I16) \
   EPFORGE_KERNEL(Arguments, I32) \
   EPFORGE_KERNEL(Arguments, I64)
+
+#define FOR_NUMBERS(Arguments) FOR_FLOATS(Arguments) FOR_INTEGERS(Arguments)
 
 #define FOR_WIDTHS(Arguments)   \
   EPFORGE_KERNEL(Arguments, B1) \
@@ -44,7 +56,7 @@ constexpr int kLeastBlocks =
 
 namespace epforge::cuda {
 
-FOR_NUMBERS(Unary)
+FOR_INTEGERS(Unary)
 FOR_NUMBERS(Binary)
 FOR_NUMBERS(Reduce)
 FOR_NUMBERS(Cast)
@@ -56,20 +68,28 @@ EPFORGE_KERNEL(Accumulate, I32)
 EPFORGE_KERNEL(Accumulate, I64)
 EPFORGE_KERNEL(MultiplyBytes, I8)
 
-FOR_FLOATS(Softmax)
+FOR_PACKS(Chain)
+FOR_PACKS(Softmax)
+FOR_PACKS(LayerNorm)
+FOR_PACKS(RmsNorm)
+FOR_PACKS(BatchNorm)
+FOR_PACKS(Finish)
+FOR_PACKS(Convolve)
+FOR_PACKS(ConvolveTiles)
+FOR_PACKS(Pooling)
+FOR_PACKS(AttendTiles)
+
 FOR_FLOATS(Weigh)
-FOR_FLOATS(LayerNorm)
-FOR_FLOATS(RmsNorm)
-FOR_FLOATS(BatchNorm)
-FOR_FLOATS(Finish)
 FOR_FLOATS(Multiply)
-FOR_FLOATS(Convolve)
-FOR_FLOATS(Pooling)
+FOR_FLOATS(SumTaps)
 FOR_FLOATS(Rotate)
 FOR_FLOATS(Attend)
 FOR_FLOATS(JoinParts)
 FOR_FLOATS(MultiplyBlocks)
 FOR_FLOATS(DequantizeBlocks)
+FOR_FLOATS(Compare)
+FOR_FLOATS(Randomize)
+EPFORGE_KERNEL(Randomize, U8)
 
 FOR_WIDTHS(Fill)
 FOR_WIDTHS(Where)

@@ -1,7 +1,7 @@
 // Matrix products, a thread for each output element. They do what cuBLASLt is not given.
 #pragma once
 
-#include "elementwise.h"
+#include "finish.h"
 
 namespace epforge::cuda {
 
@@ -19,7 +19,7 @@ EPFORGE_DEVICE void Run(const Multiply& m) {
     sum.Add(Load<T>(m.a, a + k * m.a_steps.column) * Load<T>(m.b, b + k * m.b_steps.row));
   }
   const float addend = m.addend ? m.beta * Load<T>(m.addend, i) : 0;
-  StoreFinished<T>(m.finish, i, column, m.alpha * sum.Get() + addend);
+  StoreFinished<T>(m.finish, i, column, {{m.alpha * sum.Get() + addend}});
 }
 
 template <class T>

@@ -112,20 +112,25 @@ EPFORGE_DEVICE void Run(const Reduce& a) {
   }
 }
 
-template <class T>
+template <class Pack>
 EPFORGE_DEVICE void Run(const Softmax& a) {
   const Team team(a.rows);
   if (!team.HasRow()) return;
   float peak = -INFINITY;
-  team.ForEach([&](int64_t, int64_t at) { peak = fmaxf(peak, Load<T>(a.x, at)); });
+  team.ForEach([&](int64_t, int64_t at) {
+    for (const float x : LoadPack<Pack>(a.x, at).at) peak = fmaxf(peak, x);
+  });
   peak = team.Merge(peak, [](float left, float right) { return fmaxf(left, right); });
-  const auto shifted = [&](int64_t at) { return Load<T>(a.x, at) - peak; };
-  const float sum = team.Sum<float>([&](int64_t at) { return expf(shifted(at)); });
+  const auto of_shifted = [&](int64_t at, const auto& function) {
+    const Floats<Pack> x = LoadPack<Pack>(a.x, at);
+    return EachLane<Pack>([&](int lane) { return function(x.at[lane] - peak); });
+  };
+  const float sum = team.Sum<float>(
+      [&](int64_t at) { return SumOf(of_shifted(at, [](float x) { return expf(x); })); });
   const bool logarithmic = a.function == Function::kLogSoftmax;
   const float offset = logf(sum);
-  team.ForEach([&](int64_t, int64_t at) {
-    Store<T>(a.y, at, logarithmic ? shifted(at) - offset : expf(shifted(at)) / sum);
-  });
+  const auto result = [&](float x) { return logarithmic ? x - offset : expf(x) / sum; };
+  team.ForEach([&](int64_t, int64_t at) { StorePack<Pack>(a.y, at, of_shifted(at, result)); });
 }
 
 // The score of key number `i`, after any bias and mask. `starts` are those of its row.
@@ -154,40 +159,6 @@ EPFORGE_DEVICE void Run(const Weigh& a) {
   const bool is_zero = a.masking.zeroes_nan && sum != sum;
   team.ForEach([&](int64_t i, int64_t at) {
     Store<T>(a.y, at, is_zero ? 0 : expf(score(i, at) - peak) / sum);
-  });
-}
-
-template <class T>
-EPFORGE_DEVICE void Run(const LayerNorm& a) {
-  const Team team(a.rows);
-  if (!team.HasRow()) return;
-  const float length = a.rows.along.count;
-  const float mean = team.Sum<float>([&](int64_t at) { return Load<T>(a.x, at); }) / length;
-  // A second pass, because the mean of the squares loses a small variance beside a large mean.
-  const auto centered = [&](int64_t at) { return Load<T>(a.x, at) - mean; };
-  const float squares = team.Sum<float>([&](int64_t at) { return centered(at) * centered(at); });
-  const float gain = 1 / sqrtf(squares / length + a.epsilon);
-  team.ForEach([&](int64_t i, int64_t at) {
-    float result = centered(at) * gain;
-    if (a.scale) result *= Load<T>(a.scale, i);
-    if (a.bias) result += Load<T>(a.bias, i);
-    Store<T>(a.y, at, result);
-  });
-}
-
-template <class T>
-EPFORGE_DEVICE void Run(const RmsNorm& a) {
-  const Team team(a.rows);
-  if (!team.HasRow()) return;
-  const auto element = [&](int64_t at) {
-    return a.addend ? Load<T>(a.x, at) + Load<T>(a.addend, at) : Load<T>(a.x, at);
-  };
-  const float squares = team.Sum<float>([&](int64_t at) { return element(at) * element(at); });
-  const float root = sqrtf(squares / a.rows.along.count + a.epsilon);
-  team.ForEach([&](int64_t i, int64_t at) {
-    const float x = element(at);
-    if (a.addend) Store<T>(a.sum, at, x);
-    Store<T>(a.y, at, x / root * Load<T>(a.scale, i));
   });
 }
 

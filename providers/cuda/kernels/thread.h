@@ -14,8 +14,10 @@
 // An array stays in registers only if the loops over it are unrolled.
 #ifdef __CUDACC__
 #define EPFORGE_UNROLL _Pragma("unroll")
+#define EPFORGE_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define EPFORGE_UNROLL
+#define EPFORGE_KEEP_LOOP
 #endif
 
 namespace epforge::cuda {
@@ -77,6 +79,58 @@ EPFORGE_DEVICE Vector<float, N> LoadVector(const void* tensor, int64_t position)
   EPFORGE_UNROLL
   for (int i = 0; i < N; ++i) result.at[i] = static_cast<float>(stored.at[i]);
   return result;
+}
+
+// A pack is what a thread reads at once: one of these two, or a single element.
+using F32x4 = Vector<F32, 4>;
+using F16x8 = Vector<F16, 8>;
+
+template <class Pack>
+struct Packed {
+  using Element = Pack;
+};
+template <class T, int N>
+struct Packed<Vector<T, N>> {
+  using Element = T;
+};
+
+template <class Pack>
+using ElementOf = typename Packed<Pack>::Element;
+template <class Pack>
+inline constexpr int kLanes = sizeof(Pack) / sizeof(ElementOf<Pack>);
+template <class Pack>
+using Floats = Vector<float, kLanes<Pack>>;
+
+// `lane(i)` for each lane.
+template <class Pack, class Lane>
+EPFORGE_DEVICE Floats<Pack> EachLane(const Lane& lane) {
+  Floats<Pack> result;
+  EPFORGE_UNROLL
+  for (int i = 0; i < kLanes<Pack>; ++i) result.at[i] = lane(i);
+  return result;
+}
+
+template <int N>
+EPFORGE_DEVICE float SumOf(const Vector<float, N>& terms) {
+  float sum = terms.at[0];
+  EPFORGE_UNROLL
+  for (int i = 1; i < N; ++i) sum += terms.at[i];
+  return sum;
+}
+
+// `index` counts packs.
+template <class Pack>
+EPFORGE_DEVICE Floats<Pack> LoadPack(const void* tensor, int64_t index) {
+  return LoadVector<ElementOf<Pack>, kLanes<Pack>>(tensor, index * kLanes<Pack>);
+}
+
+template <class Pack>
+EPFORGE_DEVICE void StorePack(void* tensor, int64_t index, const Floats<Pack>& numbers) {
+  using Stored = Vector<ElementOf<Pack>, kLanes<Pack>>;
+  Stored stored;
+  EPFORGE_UNROLL
+  for (int i = 0; i < kLanes<Pack>; ++i) stored.at[i] = static_cast<ElementOf<Pack>>(numbers.at[i]);
+  static_cast<Stored*>(tensor)[index] = stored;
 }
 
 // `N` elements that lie `step` apart. Those from the `count`th on are zeros, and are not read.

@@ -1,7 +1,7 @@
 // Convolutions and pools, a thread for each output element. They do what cuDNN is not given.
 #pragma once
 
-#include "elementwise.h"
+#include "finish.h"
 
 namespace epforge::cuda {
 
@@ -27,6 +27,13 @@ class Sliding {
         }
       }
     }
+  }
+
+  // The input pixel that a convolution's tap meets. Negative where it meets the padding.
+  EPFORGE_DEVICE int64_t PixelAt(int64_t i, int64_t j, int64_t k) const {
+    const int64_t plane = Source(0, i, image_, false);
+    const int64_t row = plane < 0 ? -1 : Source(1, j, plane, false);
+    return row < 0 ? -1 : Source(2, k, row, false);
   }
 
   // The taps that meet the input or its pads. A pool's last window may reach past those.
@@ -63,7 +70,7 @@ class Sliding {
 // The weight is [outputs, taps, inputs of a group], or if transposed [inputs, taps, outputs of
 // one].
 template <class T>
-EPFORGE_DEVICE void Run(const Convolve& a) {
+EPFORGE_DEVICE void ConvolveElement(const Convolve& a) {
   const int64_t i = ThreadIndex();
   if (i >= a.finish.count) return;
   int64_t pixel = i;
@@ -85,27 +92,77 @@ EPFORGE_DEVICE void Run(const Convolve& a) {
       sum.Add(Load<T>(a.x, x + c) * Load<T>(a.weight, weight + c * input_step));
     }
   });
-  StoreFinished<T>(a.finish, i, channel, sum.Get());
+  StoreFinished<T>(a.finish, i, channel, {{sum.Get()}});
+}
+
+// Each output channel has the input channel of its own number, so neighbours read neighbours.
+template <class Pack>
+EPFORGE_DEVICE void ConvolveChannels(const Convolve& a) {
+  using T = ElementOf<Pack>;
+  const int64_t i = ThreadIndex();
+  int64_t pixel = i * kLanes<Pack>;
+  if (pixel >= a.finish.count) return;
+  const int64_t channel = Split(pixel, a.finish.channels);
+  const int64_t taps = a.axes[0].kernel * a.axes[1].kernel * a.axes[2].kernel;
+  Floats<Pack> sums{};
+  const bool transposed = a.function == Function::kConvTranspose;
+  Sliding(a.axes, pixel).ForEachTap(transposed, [&](int64_t tap, int64_t source) {
+    const auto x = LoadVector<T, kLanes<Pack>>(a.x, source * a.input_channels + channel);
+    const auto w = LoadSome<T, kLanes<Pack>>(a.weight, channel * taps + tap, taps, kLanes<Pack>);
+    sums = EachLane<Pack>([&](int lane) { return sums.at[lane] + x.at[lane] * w.at[lane]; });
+  });
+  StoreFinished<Pack>(a.finish, i, channel / kLanes<Pack>, sums);
+}
+
+template <class Pack>
+EPFORGE_DEVICE void Run(const Convolve& a) {
+  if constexpr (kLanes<Pack> == 1) {
+    ConvolveElement<Pack>(a);
+  } else {
+    ConvolveChannels<Pack>(a);
+  }
 }
 
 template <class T>
+EPFORGE_DEVICE void Run(const SumTaps& a) {
+  const int64_t i = ThreadIndex();
+  if (i >= a.finish.count) return;
+  int64_t pixel = i;
+  const int64_t channel = Split(pixel, a.finish.channels);
+  int64_t group = channel;
+  const int64_t member = Split(group, a.outputs_per_group);
+  const int64_t taps = a.axes[0].kernel * a.axes[1].kernel * a.axes[2].kernel;
+  Total<float> sum;
+  Sliding(a.axes, pixel).ForEachTap(/*transposed=*/true, [&](int64_t tap, int64_t source) {
+    const int64_t share = (group * a.input_pixels + source) * taps + tap;
+    sum.Add(Load<F32>(a.x, share * a.outputs_per_group.value + member));
+  });
+  StoreFinished<T>(a.finish, i, channel, {{sum.Get()}});
+}
+
+template <class Pack>
 EPFORGE_DEVICE void Run(const Pooling& a) {
   const int64_t i = ThreadIndex();
   if (i >= a.count) return;
   int64_t pixel = i;
   const int64_t channel = Split(pixel, a.channels);
   const Sliding window(a.axes, pixel);
-  Total<float> sum;
+  Total<float> sums[kLanes<Pack>];
   int64_t count = 0;
-  float peak = -INFINITY;
+  Floats<Pack> peaks = EachLane<Pack>([](int) { return -INFINITY; });
   window.ForEachTap(false, [&](int64_t, int64_t source) {
-    const float x = Load<T>(a.x, source * a.channels.value + channel);
-    sum.Add(x);
+    const Floats<Pack> x = LoadPack<Pack>(a.x, source * a.channels.value + channel);
     ++count;
-    if (Exceeds(x, peak)) peak = x;
+    peaks = EachLane<Pack>([&](int lane) {
+      sums[lane].Add(x.at[lane]);
+      return Exceeds(x.at[lane], peaks.at[lane]) ? x.at[lane] : peaks.at[lane];
+    });
   });
   if (a.count_pads) count = window.CountPaddedTaps();
-  Store<T>(a.y, i, a.function == Function::kMaxPool ? peak : sum.Get() / count);
+  const auto result = [&](int lane) {
+    return a.function == Function::kMaxPool ? peaks.at[lane] : sums[lane].Get() / count;
+  };
+  StorePack<Pack>(a.y, i, EachLane<Pack>(result));
 }
 
 }  // namespace epforge::cuda

@@ -6,8 +6,11 @@
 #include "ops/block_weights.h"
 #include "ops/filters.h"
 #include "ops/launcher.h"
-#include "passes/epilogue.h"
+#include "passes/elementwise.h"
+#include "passes/folding.h"
 #include "passes/layout.h"
+#include "passes/projections.h"
+#include "tuning/choices.h"
 
 namespace epforge {
 namespace cuda {
@@ -15,7 +18,8 @@ namespace {
 
 class CudaKernels final : public Kernels {
  public:
-  CudaKernels(std::shared_ptr<Gpu> gpu, bool tf32) : gpu_(std::move(gpu)), tf32_(tf32) {}
+  CudaKernels(std::shared_ptr<Gpu> gpu, std::shared_ptr<Settings> settings)
+      : gpu_(std::move(gpu)), settings_(std::move(settings)) {}
 
   MemoryRules Rules() const override { return kMemoryRules; }
 
@@ -62,18 +66,40 @@ class CudaKernels final : public Kernels {
     return reinterpret_cast<intptr_t>(keep(archive.TakeList<char>("PACK", bytes).data(), bytes));
   }
 
+  std::string SaveChoices(const Graph& graph) const override { return SaveChoicesFor(graph); }
+  void RestoreChoices(const std::string& saved) override { RestoreSavedChoices(saved); }
+
+  void RewriteLoaded(Graph& graph) const override {
+    Fold(graph, CanRun());
+    JoinProjections(graph, CanRun());
+  }
+
   void Rewrite(Graph& graph) const override {
-    FuseEpilogues(graph, [](const Graph&, const Op& op) { return Is(op, kHasWeights); });
+    InterleaveHeads(graph, CanRun());
+    FuseActivations(graph, [](const Graph&, const Op& op) { return Is(op, kHasWeights); });
     ToChannelsLast(graph);
+    FuseSums(graph, CanRun());
+    FuseChains(graph, CanRun());
   }
 
   std::unique_ptr<Stream> CreateStream() override {
-    return std::make_unique<CudaStream>(gpu_, tf32_);
+    return std::make_unique<CudaStream>(gpu_, settings_);
   }
 
  private:
+  FusionTest CanRun() const {
+    return [this](const Graph& graph, const Op& op) {
+      try {
+        Check(graph, op);
+        return !op.quantized;
+      } catch (const Refusal&) {
+        return false;
+      }
+    };
+  }
+
   const std::shared_ptr<Gpu> gpu_;
-  const bool tf32_;
+  const std::shared_ptr<Settings> settings_;
 };
 
 class CudaDevice final : public Device {
@@ -87,10 +113,12 @@ class CudaDevice final : public Device {
   DeviceMemory* Memory() override { return pool_.get(); }
 
   std::unique_ptr<Backend> CreateBackend(Options& options) override {
-    auto kernels = std::make_unique<CudaKernels>(gpu_, options.TakeFlag("use_tf32"));
     DeviceSettings settings;
     settings.memory_limit = MemoryLimit::Take(options, "gpu_mem_limit");
     settings.capture = options.TakeFlag("enable_cuda_graph", true);
+    auto kernels = std::make_unique<CudaKernels>(
+        gpu_, std::make_shared<Settings>(options, info_.chip, settings.memory_limit.bytes,
+                                         settings.capture));
     // Those of ORT's built-in provider that steer its arena or its choice of algorithms.
     for (const char* name : {"arena_extend_strategy", "cudnn_conv_algo_search",
                              "cudnn_conv_use_max_workspace", "cudnn_conv1d_pad_to_nc1d",

@@ -32,6 +32,7 @@ class Gpu final : public Runtime {
   // Creating or destroying a library's handle may wait for the whole device, which would end
   // another thread's capture. So both hold this.
   std::mutex& capture_mutex() { return capture_mutex_; }
+  std::mutex& tuning_mutex() { return tuning_mutex_; }
 
  private:
   void Upload(char* to, const char* from, size_t bytes);
@@ -48,6 +49,7 @@ class Gpu final : public Runtime {
   void* staging_ = nullptr;
 
   std::mutex capture_mutex_;
+  std::mutex tuning_mutex_;
 };
 
 }  // namespace epforge::cuda

@@ -17,18 +17,20 @@ namespace epforge::cuda {
   X(cuMemcpyDtoDAsync) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction)                \
   X(cuLaunchKernel) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize)                    \
   X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphDestroy) X(cuGraphInstantiateWithFlags)   \
-  X(cuGraphLaunch) X(cuGraphExecDestroy)
+  X(cuGraphLaunch) X(cuGraphExecDestroy) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord)       \
+  X(cuEventElapsedTime)
 
 #define EPFORGE_CUBLASLT_FUNCTIONS(X)                                                              \
   X(cublasLtCreate) X(cublasLtDestroy) X(cublasLtGetStatusName) X(cublasLtMatrixLayoutCreate)      \
   X(cublasLtMatrixLayoutSetAttribute) X(cublasLtMatrixLayoutDestroy) X(cublasLtMatmulDescCreate)   \
   X(cublasLtMatmulDescSetAttribute) X(cublasLtMatmulDescDestroy)                                   \
   X(cublasLtMatmulPreferenceCreate) X(cublasLtMatmulPreferenceSetAttribute)                        \
-  X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmul)
+  X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmul)           \
+  X(cublasLtGetVersion)
 
 #define EPFORGE_CUDNN_FUNCTIONS(X)                                                                 \
   X(cudnnCreate) X(cudnnDestroy) X(cudnnSetStream) X(cudnnGetErrorString)                          \
-  X(cudnnGetLastErrorString)                                                                       \
+  X(cudnnGetLastErrorString) X(cudnnGetVersion)                                                    \
   X(cudnnCreateTensorDescriptor) X(cudnnSetTensor4dDescriptor) X(cudnnDestroyTensorDescriptor)     \
   X(cudnnCreateFilterDescriptor) X(cudnnSetFilter4dDescriptor) X(cudnnDestroyFilterDescriptor)     \
   X(cudnnCreateConvolutionDescriptor) X(cudnnSetConvolution2dDescriptor)                           \
@@ -37,7 +39,8 @@ namespace epforge::cuda {
   X(cudnnSetActivationDescriptor) X(cudnnDestroyActivationDescriptor)                              \
   X(cudnnCreatePoolingDescriptor) X(cudnnSetPooling2dDescriptor)                                   \
   X(cudnnDestroyPoolingDescriptor) X(cudnnGetConvolutionForwardWorkspaceSize)                      \
-  X(cudnnConvolutionForward) X(cudnnConvolutionBiasActivationForward) X(cudnnPoolingForward)
+  X(cudnnConvolutionForward) X(cudnnConvolutionBiasActivationForward) X(cudnnPoolingForward)        \
+  X(cudnnGetConvolutionBackwardDataWorkspaceSize) X(cudnnConvolutionBackwardData)
 // clang-format on
 
 struct Functions {

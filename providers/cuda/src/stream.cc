@@ -1,11 +1,10 @@
 #include "stream.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "device/process.h"
 #include "graph/log.h"
-#include "ops/launcher.h"
+#include "prepared.h"
 
 namespace epforge::cuda {
 namespace {
@@ -30,51 +29,10 @@ class GraphCapture final : public Capture {
   CUgraphExec executable_ = nullptr;
 };
 
-// The arguments of a kernel, or the descriptors of a library's call.
-constexpr size_t kBytesPerCommand = 2048;
-
-class CudaKernel final : public PreparedKernel {
- public:
-  CudaKernel(const Operation& operation, CudaStream& stream)
-      : operation_(operation), stream_(stream) {
-    PrepareFrom(0);
-  }
-
-  // Some calls show only when they are made that the library lacks their kernel. No input is
-  // overwritten, so the next candidate can start again.
-  void Run(const Step& step) override {
-    while (!Launch(step)) PrepareFrom(candidate_ + 1);
-  }
-
-  size_t HeldBytes() const override { return program_.commands.size() * kBytesPerCommand; }
-
- private:
-  void PrepareFrom(int candidate) {
-    Launcher launcher(operation_, stream_, candidate);
-    try {
-      KernelRegistration::Of(launcher.op.kind).launch(launcher);
-    } catch (const Unsuitable&) {
-      return PrepareFrom(candidate + 1);
-    }
-    candidate_ = candidate;
-    program_ = std::move(launcher.program);
-  }
-
-  bool Launch(const Step& step) const {
-    const Addresses addresses{step, step.scratch.Take(program_.temporary_bytes)};
-    return std::all_of(program_.commands.begin(), program_.commands.end(),
-                       [&](const Command& command) { return command(addresses); });
-  }
-
-  const Operation& operation_;
-  CudaStream& stream_;
-  int candidate_ = 0;
-  Program program_;
-};
-
 }  // namespace
 
-CudaStream::CudaStream(std::shared_ptr<Gpu> gpu, bool tf32) : gpu_(std::move(gpu)), tf32_(tf32) {
+CudaStream::CudaStream(std::shared_ptr<Gpu> gpu, std::shared_ptr<Settings> settings)
+    : gpu_(std::move(gpu)), settings_(std::move(settings)) {
   // While a blocking stream is captured, no thread may use the default stream.
   CALL_NVIDIA(cuStreamCreate, &stream_, CU_STREAM_NON_BLOCKING);
 }
@@ -106,7 +64,7 @@ cublasLtHandle_t CudaStream::cublas() {
 }
 
 std::unique_ptr<PreparedKernel> CudaStream::Prepare(const Operation& operation) {
-  return std::make_unique<CudaKernel>(operation, *this);
+  return PrepareKernel(operation, *this);
 }
 
 bool CudaStream::QueueCopy(void* to, const void* from, size_t bytes) {

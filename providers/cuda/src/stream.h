@@ -1,13 +1,14 @@
 #pragma once
 
 #include "transfers.h"
+#include "tuning/settings.h"
 
 namespace epforge::cuda {
 
 // Its user has bound the device, except when it is destroyed.
 class CudaStream final : public Stream {
  public:
-  CudaStream(std::shared_ptr<Gpu> gpu, bool tf32);
+  CudaStream(std::shared_ptr<Gpu> gpu, std::shared_ptr<Settings> settings);
   ~CudaStream() override;
 
   std::unique_ptr<PreparedKernel> Prepare(const Operation& operation) override;
@@ -18,17 +19,17 @@ class CudaStream final : public Stream {
 
   Gpu& gpu() const { return *gpu_; }
   CUstream handle() const { return stream_; }
-  // Whether float32 products may round their operands to TensorFloat-32.
-  bool tf32() const { return tf32_; }
+  Settings& settings() const { return *settings_; }
   // Made on first use, which is never in a capture, because a real run comes before each.
   cudnnHandle_t cudnn();
   cublasLtHandle_t cublas();
 
- private:
+  // As `Record`, but it fails where that gives up.
   std::unique_ptr<Capture> RecordGraph(const std::function<void()>& launches);
 
+ private:
   const std::shared_ptr<Gpu> gpu_;
-  const bool tf32_;
+  const std::shared_ptr<Settings> settings_;
   CUstream stream_ = nullptr;
   std::optional<Transfers> transfers_{std::in_place, *gpu_};
   cudnnHandle_t cudnn_ = nullptr;

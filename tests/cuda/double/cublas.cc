@@ -80,6 +80,8 @@ struct Matrices {
 struct Algorithm {
   uint32_t alignments[4];
   size_t workspace;
+  // Among the suggestions, from 1.
+  int place;
 };
 
 // The rules are those that cuBLAS documents for integers in the regular order.
@@ -99,7 +101,7 @@ void MultiplyBytes(const Matrices& a, const void* a_data, const Matrices& b, con
   check(a, a_data, 1, algorithm.alignments[0]);
   check(b, b_data, 1, algorithm.alignments[1]);
   check(d, d_data, 4, algorithm.alignments[3]);
-  Enqueue(stream, [=] {
+  Launch(stream, "cublas_bytes", [=] {
     for (int64_t i = 0; i < d.batch * d.columns * d.rows; ++i) {
       const int64_t matrix = i / d.rows / d.columns, column = i / d.rows % d.columns;
       const auto* left = static_cast<const int8_t*>(a_data) + a.At(matrix, i % d.rows, 0);
@@ -113,6 +115,9 @@ void MultiplyBytes(const Matrices& a, const void* a_data, const Matrices& b, con
 }  // namespace
 
 extern "C" {
+
+// Tuning's choices hold for one version, so with another a test starts without any.
+size_t cublasLtGetVersion() { return Setting("CUBLAS_VERSION", 1); }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
   return Call("cublasLtCreate", [&] {
@@ -134,7 +139,7 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t operation,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-                                              cublasLtMatmulPreference_t preference, int,
+                                              cublasLtMatmulPreference_t preference, int wanted,
                                               cublasLtMatmulHeuristicResult_t results[],
                                               int* found) {
   return Call("cublasLtMatmulAlgoGetHeuristic", [&] {
@@ -145,13 +150,18 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
     if (thin && OPERATION(uint32_t, EPILOGUE) != CUBLASLT_EPILOGUE_DEFAULT) {
       throw Status{CUBLAS_STATUS_INVALID_VALUE};
     }
-    const Algorithm algorithm{
+    Algorithm algorithm{
         {PREFERENCE(uint32_t, MIN_ALIGNMENT_A_BYTES), PREFERENCE(uint32_t, MIN_ALIGNMENT_B_BYTES),
          PREFERENCE(uint32_t, MIN_ALIGNMENT_C_BYTES), PREFERENCE(uint32_t, MIN_ALIGNMENT_D_BYTES)},
-        std::min<size_t>(PREFERENCE(uint64_t, MAX_WORKSPACE_BYTES), Matrices(a).rows % 3 * 1024)};
-    results[0] = {{}, algorithm.workspace, CUBLAS_STATUS_SUCCESS, 1, {}};
-    std::memcpy(&results[0].algo, &algorithm, sizeof algorithm);
-    *found = Setting("EPILOGUES", 1) || OPERATION(uint32_t, EPILOGUE) == CUBLASLT_EPILOGUE_DEFAULT;
+        std::min<size_t>(PREFERENCE(uint64_t, MAX_WORKSPACE_BYTES), Matrices(a).rows % 3 * 1024),
+        0};
+    const bool is_plain = OPERATION(uint32_t, EPILOGUE) == CUBLASLT_EPILOGUE_DEFAULT;
+    *found = Setting("EPILOGUES", 1) || is_plain ? std::min(wanted, Setting("SUGGESTIONS", 8)) : 0;
+    for (int i = 0; i < *found; ++i) {
+      algorithm.place = i + 1;
+      results[i] = {{}, algorithm.workspace, CUBLAS_STATUS_SUCCESS, 1, {}};
+      std::memcpy(&results[i].algo, &algorithm, sizeof algorithm);
+    }
   });
 }
 
@@ -167,7 +177,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
     const Matrices c(c_layout), d(d_layout);
     Require(a.rows == d.rows && a.columns == b.rows && b.columns == d.columns, "bad shapes");
     Require(d.rows <= kMaxSide && d.columns <= kMaxSide, "the result has too many tiles");
-    for (const Matrices& m : {a, b, c}) Require(m.batch == d.batch && m.half == d.half, "a misfit");
+    for (const Matrices& m : {a, b, c}) Require(m.batch == d.batch, "a misfit");
+    Require(a.half == b.half && c.half == d.half && (a.half || !d.half), "the types do not fit");
     const int32_t compute = OPERATION(int32_t, COMPUTE_TYPE);
     Algorithm algorithm;
     std::memcpy(&algorithm, chosen, sizeof algorithm);
@@ -180,13 +191,12 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
               "the double scales no integers");
       return MultiplyBytes(a, a_data, b, b_data, d, d_data, algorithm, stream);
     }
-    const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 && !d.half;
+    const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 && !a.half;
     Require(tf32 || compute == CUBLAS_COMPUTE_32F, "sums must be float32");
     Require(OPERATION(int32_t, SCALE_TYPE) == CUDA_R_32F, "factors must be float32");
 
     Reals left = a.In(a_data, algorithm.alignments[0]);
     Reals right = b.In(b_data, algorithm.alignments[1]);
-    left.tf32 = right.tf32 = tf32;
     const Reals addend = c.In(c_data, algorithm.alignments[2]);
     const Reals result = d.In(d_data, algorithm.alignments[3]);
 
@@ -197,7 +207,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
     if (has_bias) RequireDeviceMemory(bias.data, bias.width() * d.rows, kBiasAlignment);
     const float gain = *static_cast<const float*>(alpha);
     const float weight = *static_cast<const float*>(beta);
-    Enqueue(stream, [=] {
+    const std::string label = (relu ? "cublas_relu_" : "cublas_") + std::to_string(algorithm.place);
+    const Fault fault = FaultOf(label);
+    left.tf32 = right.tf32 = tf32 || fault == kRoundsOperands;
+    Launch(stream, label, [=, keeps_nan = Setting("RELU_KEEPS_NAN", 0)] {
       if (bytes) std::memset(workspace, 0xff, bytes);
       const int64_t count = d.batch * d.columns * d.rows;
       for (int64_t i = TailStart(count); i < count; ++i) {
@@ -210,8 +223,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
         }
         sum = gain * sum + (weight == 0 ? 0 : weight * addend[c.At(matrix, row, column)]);
         if (has_bias) sum += bias[row];
-        // The real epilogue turns NaN into 0 too.
-        result.Set(d.At(matrix, row, column), relu ? std::fmax(sum, 0) : sum);
+        SetResult(result, d.At(matrix, row, column), relu ? Relu(sum, keeps_nan) : sum, fault,
+                  i == count - 1);
       }
     });
   });

@@ -63,6 +63,7 @@ struct Convolution {
   int k, c, r, s, pad_h, pad_w, stride_h, stride_w, dilation_h, dilation_w, groups;
   cudnnMathType_t math;
   size_t workspace;
+  std::string label;
 
   Convolution(cudnnTensorDescriptor_t input, cudnnFilterDescriptor_t filter,
               cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t output,
@@ -86,10 +87,13 @@ struct Convolution {
     Require(math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION, "float32 would become float16");
     Require(format == CUDNN_TENSOR_NHWC && mode == CUDNN_CROSS_CORRELATION, "not modelled");
     const bool precomputes = algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
-    Require(precomputes || algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM,
+    const bool is_explicit = algorithm == CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
+    Require(precomputes || is_explicit || algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM,
             "the algorithm may mix the windows of several outputs");
     if (precomputes && dilation_h * dilation_w != 1) throw Status{CUDNN_STATUS_NOT_SUPPORTED_SHAPE};
     workspace = precomputes ? kWorkspaceBytes : 0;
+    if (is_explicit) workspace = sizeof(float) * y.n * y.h * y.w * c * r * s;
+    label = precomputes ? "cudnn" : is_explicit ? "cudnn_explicit" : "cudnn_implicit";
   }
 
   // `finish(position, channel, sum)` gives what is stored.
@@ -101,8 +105,9 @@ struct Convolution {
     Reals from = x.In(input);
     Reals weights{filter, from.half};
     RequireDeviceMemory(filter, weights.width() * k * c * r * s, kOperandAlignment);
-    from.tf32 = weights.tf32 = math != CUDNN_FMA_MATH;
-    Enqueue(handle->stream, [=, *this, to = y.In(output)] {
+    const Fault fault = FaultOf(label);
+    from.tf32 = weights.tf32 = math != CUDNN_FMA_MATH || fault == kRoundsOperands;
+    Launch(handle->stream, label, [=, *this, to = y.In(output)] {
       if (scratch_bytes) std::memset(scratch, 0xff, scratch_bytes);
       y.ForEach([&](int64_t i, int image, int row, int column, int channel) {
         double sum = 0;
@@ -115,11 +120,46 @@ struct Convolution {
             sum += from[pixel + j] * weights[(channel * r * s + tap) * c + j];
           }
         }
-        to.Set(i, finish(i, channel, sum));
+        SetResult(to, i, finish(i, channel, sum), fault, i == int64_t{y.n} * y.n_step - 1);
+      });
+    });
+  }
+
+  // The gradient of `x`, which is added to `weight` times what its memory holds.
+  void QueueBackward(cudnnHandle_t handle, const void* gradient, const void* filter, void* output,
+                     float weight) const {
+    Reals from = y.In(gradient);
+    Reals weights{filter, from.half};
+    RequireDeviceMemory(filter, weights.width() * k * c * r * s, kOperandAlignment);
+    from.tf32 = weights.tf32 = math != CUDNN_FMA_MATH;
+    Launch(handle->stream, "cudnn_backward", [=, *this, to = x.In(output)] {
+      x.ForEach([&](int64_t i, int image, int row, int column, int channel) {
+        double sum = weight == 0 ? 0 : weight * to[i];
+        for (int tap = 0; tap < r * s; ++tap) {
+          const int h = row + pad_h - tap / s * dilation_h;
+          const int w = column + pad_w - tap % s * dilation_w;
+          if (h % stride_h != 0 || w % stride_w != 0 || !y.Has(h / stride_h, w / stride_w))
+            continue;
+          const int first = channel / c * (k / groups);
+          for (int j = first; j < first + k / groups; ++j) {
+            sum += from[y.At(image, h / stride_h, w / stride_w) + j] *
+                   weights[(j * r * s + tap) * c + channel % c];
+          }
+        }
+        to.Set(i, sum);
       });
     });
   }
 };
+
+// The convolution whose gradient is asked for.
+Convolution Backward(cudnnTensorDescriptor_t dx, cudnnFilterDescriptor_t w,
+                     cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t dy,
+                     cudnnConvolutionBwdDataAlgo_t algorithm) {
+  Require(algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_1,
+          "it may mix windows, or change its order");
+  return {dx, w, convolution, dy, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM};
+}
 
 float Factor(const void* factor) { return *static_cast<const float*>(factor); }
 
@@ -183,7 +223,7 @@ cudnnStatus_t cudnnConvolutionBiasActivationForward(
     cudnnTensorDescriptor_t z, const void* addend, cudnnTensorDescriptor_t b, const void* bias,
     cudnnActivationDescriptor_t activation, cudnnTensorDescriptor_t y, void* output) {
   return Call("cudnnConvolutionBiasActivationForward", [&] {
-    const Convolution core(x, w, convolution, y, algorithm);
+    Convolution core(x, w, convolution, y, algorithm);
     cudnnActivationMode_t mode;
     cudnnNanPropagation_t nan;
     double coefficient;
@@ -195,13 +235,43 @@ cudnnStatus_t cudnnConvolutionBiasActivationForward(
     Require(Images(b).Is(1, core.k, 1, 1) && Images(b).type == core.y.type, "a bad bias");
     Require(Images(z).Is(core.y.n, core.y.c, core.y.h, core.y.w), "a bad addend");
     Require(Factor(alpha1) == 1, "not modelled");
-    const auto finish = [relu, weight = Factor(alpha2), others = Images(z).In(addend),
+    core.label = relu ? "cudnn_relu" : "cudnn_fused";
+    const auto finish = [relu, keeps_nan = Setting("RELU_KEEPS_NAN", 0), weight = Factor(alpha2),
+                         others = Images(z).In(addend),
                          biases = Images(b).In(bias)](int64_t i, int channel, double sum) {
       sum += biases[channel] + (weight == 0 ? 0 : weight * others[i]);
       // Nothing promises that this call heeds CUDNN_PROPAGATE_NAN.
-      return relu ? std::fmax(sum, 0) : sum;
+      return relu ? Relu(sum, keeps_nan) : sum;
     };
     core.Queue(handle, input, filter, workspace, bytes, output, finish);
+  });
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, cudnnFilterDescriptor_t w,
+                                                           cudnnTensorDescriptor_t dy,
+                                                           cudnnConvolutionDescriptor_t convolution,
+                                                           cudnnTensorDescriptor_t dx,
+                                                           cudnnConvolutionBwdDataAlgo_t algorithm,
+                                                           size_t* bytes) {
+  return Call("cudnnGetConvolutionBackwardDataWorkspaceSize", [&] {
+    Backward(dx, w, convolution, dy, algorithm);
+    *bytes = kWorkspaceBytes;
+  });
+}
+
+cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha,
+                                           cudnnFilterDescriptor_t w, const void* filter,
+                                           cudnnTensorDescriptor_t dy, const void* gradient,
+                                           cudnnConvolutionDescriptor_t convolution,
+                                           cudnnConvolutionBwdDataAlgo_t algorithm, void* workspace,
+                                           size_t bytes, const void* beta,
+                                           cudnnTensorDescriptor_t dx, void* output) {
+  return Call("cudnnConvolutionBackwardData", [&] {
+    Require(Factor(alpha) == 1, "not modelled");
+    Require(bytes >= kWorkspaceBytes, "the workspace is too small");
+    RequireDeviceMemory(workspace, bytes, kOperandAlignment);
+    Backward(dx, w, convolution, dy, algorithm)
+        .QueueBackward(handle, gradient, filter, output, Factor(beta));
   });
 }
 
@@ -222,7 +292,7 @@ cudnnStatus_t cudnnPoolingForward(cudnnHandle_t handle, cudnnPoolingDescriptor_t
     Require(pad_h < r && pad_w < s, "a pad is as large as the window");
     Require(r * s <= 1024, "its results are not to be trusted for so large a window");
     Require(Factor(alpha) == 1 && Factor(beta) == 0 && x.type == y.type, "not modelled");
-    Enqueue(handle->stream, [=, from = x.In(input), to = y.In(output)] {
+    Launch(handle->stream, "cudnn_pool", [=, from = x.In(input), to = y.In(output)] {
       y.ForEach([&](int64_t i, int image, int row, int column, int channel) {
         double sum = 0, peak = -INFINITY;
         int count = 0;

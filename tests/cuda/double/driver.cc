@@ -23,8 +23,14 @@ struct CUstream_st {
   CUcontext context;
   std::vector<Work> pending;
   std::optional<std::vector<Work>> captured;
+  bool is_between_events = false;
+  int64_t microseconds = 0;
 };
 struct CUmod_st {};
+struct CUevent_st {
+  // On the clock of its stream, once that has reached it.
+  std::optional<int64_t> microseconds;
+};
 
 namespace {
 
@@ -174,6 +180,24 @@ void Enqueue(CUstream stream, Work work) {
   (stream->captured ? *stream->captured : stream->pending).push_back(std::move(work));
 }
 
+void Launch(CUstream stream, const std::string& label, Work work) {
+  Count(label);
+  Count("launches");
+  Enqueue(stream, [=, cost = Setting("COST_" + label, 10)] {
+    if (!stream->is_between_events) return work();
+    stream->microseconds += cost;
+  });
+}
+
+Fault FaultOf(const std::string& label) { return Fault(Setting("WRONG_" + label, kNoFault)); }
+
+void SetResult(const Reals& to, int64_t position, double value, Fault fault, bool is_last) {
+  if (is_last && fault == kLeavesLastOut) return;
+  to.Set(position, is_last && fault == kLastIsOff ? value + 0.1 : value);
+}
+
+double Relu(double x, bool keeps_nan) { return x > 0 || (keeps_nan && x != x) ? x : 0; }
+
 }  // namespace gpu_double
 
 extern "C" {
@@ -314,7 +338,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
   return Call("cuLaunchKernel", [&] {
     Require(grid_y * grid_z * block_y * block_z == 1 && !shared && !extra, "not modelled");
     Require(blocks > 0 && blocks <= INT32_MAX && threads > 0 && threads <= 1024, "a bad grid");
-    Enqueue(stream, BindKernel(*reinterpret_cast<Kernel*>(function), blocks, threads, *arguments));
+    const Kernel& kernel = *reinterpret_cast<Kernel*>(function);
+    Launch(stream, NameOf(kernel), BindKernel(kernel, blocks, threads, *arguments));
   });
 }
 
@@ -355,6 +380,35 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
     *graph = nullptr;
     if (Setting("INVALIDATE", 0)) throw Status{CUDA_ERROR_STREAM_CAPTURE_INVALIDATED};
     *graph = new CUgraph_st{std::move(nodes)};
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return CallInContext("cuEventCreate", [&] {
+    Require(!(flags & CU_EVENT_DISABLE_TIMING), "not modelled");
+    *event = new CUevent_st;
+  });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  return CallInContext("cuEventDestroy", [&] { delete event; });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return Call("cuEventRecord", [&] {
+    RequireNoCapture();
+    event->microseconds.reset();
+    Enqueue(stream, [=] {
+      event->microseconds = stream->microseconds;
+      stream->is_between_events = !stream->is_between_events;
+    });
+  });
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return CallInContext("cuEventElapsedTime", [&] {
+    Require(start->microseconds && end->microseconds, "an event has not been reached");
+    *milliseconds = (*end->microseconds - *start->microseconds) / 1000.0f;
   });
 }
 

@@ -12,6 +12,7 @@
 namespace gpu_double {
 
 struct Kernel {
+  const char* name;
   size_t argument_bytes;
   unsigned most_threads;
   void (*run)(const void* arguments);
@@ -121,6 +122,8 @@ const Kernel* FindKernel(const std::string& name) {
   return Kernels().count(name) ? &Kernels().at(name) : nullptr;
 }
 
+const char* NameOf(const Kernel& kernel) { return kernel.name; }
+
 Work BindKernel(const Kernel& kernel, unsigned blocks, unsigned block_size, const void* arguments) {
   Require(block_size <= kernel.most_threads, "the block exceeds the kernel's launch bounds");
   const auto* first = static_cast<const char*>(arguments);
@@ -151,7 +154,7 @@ using gpu_double::blockDim, gpu_double::blockIdx, gpu_double::threadIdx;
 #define atomicCAS gpu_double::CompareAndSwap
 #define EPFORGE_KERNEL(Arguments, T)                                        \
   const auto k##Arguments##T = gpu_double::Kernels()[#Arguments "_" #T] = { \
-      sizeof(Arguments), kMostThreads<Arguments>,                           \
+      #Arguments "_" #T, sizeof(Arguments), kMostThreads<Arguments>,        \
       [](const void* given) { Run<T>(*static_cast<const Arguments*>(given)); }};
 
 #include "kernels.cu"

@@ -48,6 +48,18 @@ void RequireDeviceMemory(const void* data, size_t bytes, size_t alignment);
 
 // Work runs only when its stream is synchronised, so a missing wait gives wrong numbers.
 void Enqueue(CUstream stream, Work work);
+// The same for a kernel. It is counted under its `label` and as one of the "launches". Between two
+// events it computes nothing, and takes the microseconds in CUDA_DOUBLE_COST_<label>, or else 10.
+void Launch(CUstream stream, const std::string& label, Work work);
+
+// What CUDA_DOUBLE_WRONG_<label> plants in a library's call.
+enum Fault { kNoFault, kLastIsOff, kRoundsOperands, kLeavesLastOut };
+Fault FaultOf(const std::string& label);
+// Stores an element of a result, as the fault has it.
+struct Reals;
+void SetResult(const Reals& to, int64_t position, double value, Fault fault, bool is_last);
+// The libraries' own. CUDA_DOUBLE_RELU_KEEPS_NAN sets the flag.
+double Relu(double x, bool keeps_nan);
 
 // With CUDA_DOUBLE_TAIL set, tensors of many gigabytes take neither memory nor time: allocations
 // are sparse, and a call computes only that many of its last elements. This gives the first of
@@ -57,6 +69,7 @@ int64_t TailStart(int64_t count);
 // The host's build of a kernel. Null if there is none of that name.
 struct Kernel;
 const Kernel* FindKernel(const std::string& name);
+const char* NameOf(const Kernel& kernel);
 Work BindKernel(const Kernel& kernel, unsigned blocks, unsigned block_size, const void* arguments);
 
 // Floats of either width in device memory.

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ops/block_weights.h"
-#include "ops/cublas_calls.h"
+#include "ops/matrix.h"
 
 namespace epforge::cuda {
 namespace {
@@ -59,11 +59,13 @@ void MultiplyByTiles(Launcher& l, const BlockProduct& p) {
 
 void LaunchBlockMatMul(Launcher& l) {
   const BlockProduct product(l);
-  if (l.candidate == 0 && product.rows > kRowsPerPass) return MultiplyByTiles(l, product);
-  MultiplyDirectly(l, product);
+  if (l.candidate.way == Way::kDirect) return MultiplyDirectly(l, product);
+  if (product.rows <= kRowsPerPass) throw Unsuitable();
+  MultiplyByTiles(l, product);
 }
 
-const KernelRegistration kRegistration{{OpKind::kBlockMatMul, kFloats, LaunchBlockMatMul}};
+const KernelRegistration kRegistration{
+    {OpKind::kBlockMatMul, kFloats, LaunchBlockMatMul, nullptr, ListUntunedProducts}};
 
 }  // namespace
 }  // namespace epforge::cuda

@@ -38,6 +38,10 @@ cudaDataType TypeOf(DataType type) {
 
 bool OfBytes(const Launcher& l) { return l.op.kind == OpKind::kByteMatMul; }
 
+DataType ResultType(const Launcher& l, const Product& p) {
+  return p.is_in_float ? DataType::kFloat : l.Out().type;
+}
+
 auto DescribeLayout(const Matrices& m, DataType type, int64_t batch) {
   auto layout = DESCRIPTOR(MatrixLayout, TypeOf(type), m.columns, m.rows, /*ld=*/m.row_stride);
   if (batch > 1) {
@@ -49,7 +53,7 @@ auto DescribeLayout(const Matrices& m, DataType type, int64_t batch) {
 
 auto DescribeOperation(Launcher& l, const Product& p) {
   // Sums and factors are float32 for float16 too.
-  const bool tf32 = l.stream.tf32() && l.Out().type == DataType::kFloat;
+  const bool tf32 = l.stream.settings().tf32 && l.Out().type == DataType::kFloat;
   const cublasComputeType_t real = tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   auto operation = DESCRIPTOR(MatmulDesc, OfBytes(l) ? CUBLAS_COMPUTE_32I : real,
                               OfBytes(l) ? CUDA_R_32I : CUDA_R_32F);
@@ -58,8 +62,11 @@ auto DescribeOperation(Launcher& l, const Product& p) {
   };
   SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSA, int32_t, transposition(p.b));
   SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t, transposition(p.a));
+  if (p.bias || p.relu) {
+    SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t,
+        (p.bias ? CUBLASLT_EPILOGUE_BIAS : 0) | (p.relu ? CUBLASLT_EPILOGUE_RELU : 0));
+  }
   if (p.bias) {
-    SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS);
     // The heuristics read only its alignment. Each launch sets the real address.
     const uintptr_t aligned = AlignmentOf(p.bias, kFullAlignment);
     SET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, Address,
@@ -77,7 +84,7 @@ auto DescribePreference(Launcher& l, const Product& p, Place addend) {
         CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   }
   const auto align = [&](auto attribute, Place first, const Matrices& m) {
-    const size_t width = SizeOf(&m == &p.y ? l.Out().type : l.In(0).type);
+    const size_t width = SizeOf(&m == &p.y ? ResultType(l, p) : l.In(0).type);
     const Place second = first + (p.batch > 1 ? m.batch_stride * width : 0);
     SET(MatmulPreference, wish, attribute, uint32_t,
         AlignmentOf(first, AlignmentOf(second, kFullAlignment)));
@@ -94,16 +101,18 @@ void MultiplyPart(Launcher& l, const Product& p) {
   const auto operation = DescribeOperation(l, p);
   const auto a = DescribeLayout(p.a, l.In(0).type, p.batch);
   const auto b = DescribeLayout(p.b, l.In(0).type, p.batch);
-  const auto y = DescribeLayout(p.y, l.Out().type, p.batch);
+  const auto y = DescribeLayout(p.y, ResultType(l, p), p.batch);
   const auto preference = DescribePreference(l, p, addend);
-  cublasLtMatmulHeuristicResult_t best{};
+  const int wanted = std::max(l.candidate.number, 1);
+  std::vector<cublasLtMatmulHeuristicResult_t> suggestions(wanted);
   int found = 0;
-  const cublasStatus_t status =
-      Nvidia().cublasLtMatmulAlgoGetHeuristic(l.stream.cublas(), operation.get(), b.get(), a.get(),
-                                              y.get(), y.get(), preference.get(), 1, &best, &found);
+  const cublasStatus_t status = Nvidia().cublasLtMatmulAlgoGetHeuristic(
+      l.stream.cublas(), operation.get(), b.get(), a.get(), y.get(), y.get(), preference.get(),
+      wanted, suggestions.data(), &found);
+  const cublasLtMatmulHeuristicResult_t best = suggestions.back();
   // It is known to turn down an epilogue so, for a weight of one row or column.
-  if (status == CUBLAS_STATUS_INVALID_VALUE && p.bias) throw Unsuitable();
-  if (!IsSupported("cublasLtMatmulAlgoGetHeuristic", status) || found == 0 ||
+  if (status == CUBLAS_STATUS_INVALID_VALUE && (p.bias || p.relu)) throw Unsuitable();
+  if (!IsSupported("cublasLtMatmulAlgoGetHeuristic", status) || found < wanted ||
       best.state != CUBLAS_STATUS_SUCCESS) {
     throw Unsuitable();
   }
@@ -122,7 +131,7 @@ void MultiplyPart(Launcher& l, const Product& p) {
 
 // The part of the product that begins at this matrix, row and column of its result.
 Product PartOf(const Launcher& l, Product p, int64_t matrix, int64_t row, int64_t column) {
-  const int64_t width = SizeOf(l.Out().type);
+  const int64_t width = SizeOf(ResultType(l, p));
   const int64_t factor_width = SizeOf(l.In(0).type);
   p.batch = std::min(p.batch - matrix, kMaxBatch);
   p.y.rows = std::min(p.y.rows - row, kMaxSide);

@@ -21,8 +21,7 @@ struct Matrices {
   }
 };
 
-// y = alpha a b + beta addend + bias, for each matrix of a batch. cuBLASLt could fuse a Relu too,
-// but that turns NaN into 0.
+// y = alpha a b + beta addend + bias, for each matrix of a batch.
 struct Product {
   Matrices a, b, y;
   int64_t batch = 1;
@@ -32,11 +31,15 @@ struct Product {
   Place addend = {};
   // One element for each column.
   Place bias = {};
+  // cuBLASLt's is known to turn NaN into 0, so only a candidate that is checked may ask for it.
+  bool relu = false;
+  // Whether `y` is float32, whatever the operation's type.
+  bool is_in_float = false;
 
   int64_t Depth() const { return a.transposed ? a.rows : a.columns; }
 };
 
-// Throws `Unsuitable` where cuBLASLt has no kernel for it.
+// By the suggestion that the launcher's candidate names. Throws `Unsuitable` if there is none.
 void MultiplyWithCublas(Launcher& l, const Product& product);
 
 }  // namespace epforge::cuda

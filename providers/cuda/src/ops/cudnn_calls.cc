@@ -76,7 +76,7 @@ bool IsSymmetric(const SlidingAxis& axis) { return axis.pad_begin == axis.pad_en
 // Only FMA math rules out TF32. ALLOW_CONVERSION would round float32 to float16.
 cudnnMathType_t MathType(Launcher& l) {
   if (TypeOf(l) == CUDNN_DATA_HALF) return CUDNN_TENSOR_OP_MATH;
-  return l.stream.tf32() ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
+  return l.stream.settings().tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
 }
 
 auto DescribeConvolution(Launcher& l, const SlidingAxis& h, const SlidingAxis& w) {
@@ -117,12 +117,14 @@ struct Forward {
   size_t workspace_bytes = 0;
 };
 
-// The fused call's ReLU turns NaN into 0, and only one algorithm does without it.
+// Nothing promises that its Relu keeps NaN, so tuning checks that. Only one algorithm does without.
 void RunFused(Launcher& l, const Forward& f, const Finishing& finish) {
   const auto bias = DescribeImages(l, 1, 1, 1, finish.arguments.channels.value);
   const auto activation = DESCRIPTOR(Activation);
-  CALL_NVIDIA(cudnnSetActivationDescriptor, activation.get(), CUDNN_ACTIVATION_IDENTITY,
-              CUDNN_PROPAGATE_NAN, 0);
+  CALL_NVIDIA(
+      cudnnSetActivationDescriptor, activation.get(),
+      l.candidate.way == Way::kCudnnRelu ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
+      CUDNN_PROPAGATE_NAN, 0);
   l.Add([=, handle = l.stream.cudnn()](const Addresses& at) {
     // The addend may not be null, but it may be the output.
     const cudnnStatus_t status = Nvidia().cudnnConvolutionBiasActivationForward(
@@ -136,6 +138,37 @@ void RunFused(Launcher& l, const Forward& f, const Finishing& finish) {
   });
 }
 
+bool IsFused(const Candidate& candidate) {
+  return candidate.way == Way::kCudnnFused || candidate.way == Way::kCudnnRelu;
+}
+
+// The factor of what the output holds before a plain call. That takes a float16 bias in.
+const float* StartWithBias(Launcher& l, Finishing& finish) {
+  if (!finish.bias || TypeOf(l) != CUDNN_DATA_HALF) return &kZero;
+  FillWithBias(l, finish);
+  finish.bias = {};
+  return &kOne;
+}
+
+Finishing PartOf(Finishing finish, int64_t count, int64_t offset) {
+  finish.arguments.count = count;
+  finish.residual = finish.residual + offset;
+  finish.y = finish.y + offset;
+  return finish;
+}
+
+cudnnConvolutionFwdAlgo_t AlgorithmOf(const Candidate& candidate) {
+  if (candidate.way == Way::kCudnnImplicit) return CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
+  if (candidate.way == Way::kCudnnExplicit) return CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
+  return CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
+}
+
+// Whether a convolution that has the first pad at both ends leads from the output to the input.
+bool IsReversible(const SlidingAxis& axis) {
+  const int64_t room = axis.output.value + 2 * axis.pad_begin - (axis.kernel - 1) * axis.dilation;
+  return axis.pad_begin >= 0 && room > 0 && (room - 1) / axis.stride + 1 == axis.input;
+}
+
 void Run(Launcher& l, Forward f, Finishing finish) {
   if (!TRY_NVIDIA(cudnnGetConvolutionForwardWorkspaceSize, l.stream.cudnn(), f.x.get(),
                   f.filter.get(), f.convolution.get(), f.y.get(), f.algorithm,
@@ -143,21 +176,17 @@ void Run(Launcher& l, Forward f, Finishing finish) {
     throw Unsuitable();
   }
   f.workspace = l.Workspace(f.workspace_bytes);
-  if (l.candidate == kFusedPrecomputed) {
+  if (IsFused(l.candidate)) {
     RunFused(l, f, finish);
+    if (l.candidate.way == Way::kCudnnRelu) finish.DropBounds();
     finish.bias = finish.residual = {};
     return RunFinish(l, finish);
   }
-  const bool starts_with_bias = finish.bias && TypeOf(l) == CUDNN_DATA_HALF;
-  if (starts_with_bias) {
-    FillWithBias(l, finish);
-    finish.bias = {};
-  }
+  const float* const start = StartWithBias(l, finish);
   l.Add([=, handle = l.stream.cudnn(), y = finish.y](const Addresses& at) {
     return TRY_NVIDIA(cudnnConvolutionForward, handle, &kOne, f.x.get(), at(f.input),
                       f.filter.get(), at(f.weight), f.convolution.get(), f.algorithm,
-                      at(f.workspace), f.workspace_bytes, starts_with_bias ? &kOne : &kZero,
-                      f.y.get(), at(y));
+                      at(f.workspace), f.workspace_bytes, start, f.y.get(), at(y));
   });
   RunFinish(l, finish);
 }
@@ -175,7 +204,7 @@ void ConvolveWithCudnn(Launcher& l, const Convolve& convolve, Place weight,
                        const Finishing& whole) {
   const Parts parts(l, convolve.axes);
   if (!parts.Exist() || l.In(1).Count() > kMaxElements) throw Unsuitable();
-  if (l.candidate == kFusedPrecomputed && !whole.bias) throw Unsuitable();
+  if (IsFused(l.candidate) && !whole.bias) throw Unsuitable();
   SlidingAxis h = convolve.axes[1];
   SlidingAxis w = convolve.axes[2];
   const Place input = PadUnevenly(l, h, w);
@@ -184,17 +213,51 @@ void ConvolveWithCudnn(Launcher& l, const Convolve& convolve, Place weight,
   CALL_NVIDIA(cudnnSetFilter4dDescriptor, filter.get(), TypeOf(l), CUDNN_TENSOR_NHWC, channels,
               convolve.inputs_per_group, h.kernel, w.kernel);
   const auto convolution = DescribeConvolution(l, h, w);
-  const cudnnConvolutionFwdAlgo_t algorithm =
-      l.candidate == kImplicit ? CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM
-                               : CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
+  const cudnnConvolutionFwdAlgo_t algorithm = AlgorithmOf(l.candidate);
   const auto run = [&](int images, int64_t input_offset, int64_t output_offset) {
     const auto x = DescribeImages(l, images, h.input, w.input, convolve.input_channels);
     const auto y = DescribeImages(l, images, h.output.value, w.output.value, channels);
-    Finishing finish = whole;
-    finish.arguments.count = images * h.output.value * w.output.value * channels;
-    finish.residual = finish.residual + output_offset;
-    finish.y = finish.y + output_offset;
+    const Finishing finish =
+        PartOf(whole, images * h.output.value * w.output.value * channels, output_offset);
     Run(l, {x, input + input_offset, filter, weight, convolution, y, algorithm}, finish);
+  };
+  parts.ForEach(h.input * w.input * convolve.input_channels, run);
+}
+
+// It is the gradient of a convolution's input. The other algorithm for these filters adds in an
+// order that changes from run to run.
+void ConvolveTransposedWithCudnn(Launcher& l, const Convolve& convolve, Place weight,
+                                 const Finishing& whole) {
+  constexpr auto kAlgorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+  const SlidingAxis& h = convolve.axes[1];
+  const SlidingAxis& w = convolve.axes[2];
+  const Parts parts(l, convolve.axes);
+  if (!parts.Exist() || l.In(1).Count() > kMaxElements || !IsReversible(h) || !IsReversible(w)) {
+    throw Unsuitable();
+  }
+  const int channels = whole.arguments.channels.value;
+  const auto filter = DESCRIPTOR(Filter);
+  CALL_NVIDIA(cudnnSetFilter4dDescriptor, filter.get(), TypeOf(l), CUDNN_TENSOR_NHWC,
+              convolve.input_channels, convolve.outputs_per_group.value, h.kernel, w.kernel);
+  const auto convolution = DescribeConvolution(l, h, w);
+  const auto run = [&](int images, int64_t input_offset, int64_t output_offset) {
+    const auto x = DescribeImages(l, images, h.input, w.input, convolve.input_channels);
+    const auto y = DescribeImages(l, images, h.output.value, w.output.value, channels);
+    size_t bytes = 0;
+    if (!TRY_NVIDIA(cudnnGetConvolutionBackwardDataWorkspaceSize, l.stream.cudnn(), filter.get(),
+                    x.get(), convolution.get(), y.get(), kAlgorithm, &bytes)) {
+      throw Unsuitable();
+    }
+    Finishing finish =
+        PartOf(whole, images * h.output.value * w.output.value * channels, output_offset);
+    const float* const start = StartWithBias(l, finish);
+    l.Add([=, handle = l.stream.cudnn(), workspace = l.Workspace(bytes),
+           from = l.In(0).data + input_offset, to = finish.y](const Addresses& at) {
+      return TRY_NVIDIA(cudnnConvolutionBackwardData, handle, &kOne, filter.get(), at(weight),
+                        x.get(), at(from), convolution.get(), kAlgorithm, at(workspace), bytes,
+                        start, y.get(), at(to));
+    });
+    RunFinish(l, finish);
   };
   parts.ForEach(h.input * w.input * convolve.input_channels, run);
 }

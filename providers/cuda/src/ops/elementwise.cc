@@ -1,26 +1,17 @@
 // Operations that work element by element.
 
-#include <cmath>
-
-#include "ops/launcher.h"
+#include "ops/float_chains.h"
 
 namespace epforge::cuda {
 namespace {
 
-Scalar Bound(const std::optional<Number>& bound, DataType type, Scalar otherwise) {
-  if (!bound) return otherwise;
-  return {static_cast<float>(*bound), kIntegers.Has(type) ? static_cast<int64_t>(*bound) : 0};
-}
-
 void LaunchUnary(Launcher& l, Function function) {
   const Tensor x = l.In(0);
-  Unary unary{x.Count(), function, {}, {}};
+  if (kFloats.Has(x.type)) return LaunchChain(l);
+  Unary unary{x.Count(), function, INT64_MIN, INT64_MAX};
   if (const auto* bounds = std::get_if<Bounds>(&l.op.attributes)) {
-    unary.first = Bound(bounds->low, x.type, {-INFINITY, INT64_MIN});
-    unary.second = Bound(bounds->high, x.type, {INFINITY, INT64_MAX});
-  } else if (const auto* coefficients = std::get_if<Coefficients>(&l.op.attributes)) {
-    unary.first.real = coefficients->alpha;
-    unary.second.real = coefficients->scale;
+    if (bounds->low) unary.low = static_cast<int64_t>(*bounds->low);
+    if (bounds->high) unary.high = static_cast<int64_t>(*bounds->high);
   }
   l.RunThreads("Unary", Suffix(x.type), unary.count, unary, Mapping(x.data, l.Out().data));
 }
@@ -33,6 +24,7 @@ Walk<N> WalkInputs(Launcher& l) {
 }
 
 void LaunchBinary(Launcher& l, Function function) {
+  if (kFloats.Has(l.Out().type)) return LaunchChain(l);
   const Binary binary{WalkInputs<2>(l), function};
   l.RunThreads(
       "Binary", Suffix(l.In(0).type), binary.walk.count, binary,
@@ -78,7 +70,8 @@ void LaunchBatchNorm(Launcher& l) {
                                                                   : Shape{x.Count(), 1, 1};
   const BatchNorm norm{x.Count(), DivisorOf(shape[1]), DivisorOf(shape[2]), epsilon};
   const Place inputs[] = {x.data, l.In(1).data, l.In(2).data, l.In(3).data, l.In(4).data};
-  l.RunThreads("BatchNorm", Suffix(x.type), norm.count, norm,
+  const Pack pack = Pack::For(x.type, norm.count);
+  l.RunThreads("BatchNorm", pack.Suffix(), norm.count / pack.lanes, norm,
                [inputs, y = l.Out().data](BatchNorm& bound, const Addresses& at) {
                  bound.x = at(inputs[0]);
                  bound.scale = at(inputs[1]);
@@ -142,6 +135,7 @@ const KernelRegistration kRegistration{
     BINARY(Pow, kFloats),
     BINARY(Sub, kNumbers),
     {OpKind::kBatchNorm, kFloats, LaunchBatchNorm},
+    {OpKind::kChain, kFloats, LaunchChain, CheckChain},
     {OpKind::kCast, kImportedTypes, LaunchCast},
     {OpKind::kWhere, kImportedTypes, LaunchWhere},
 };

@@ -1,5 +1,6 @@
 #include "ops/launcher.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace epforge::cuda {
@@ -31,6 +32,31 @@ const char* Suffix(DataType type) {
 }
 
 std::string WidthSuffix(size_t bytes) { return Text("B", bytes); }
+
+Pack Pack::For(DataType type, int64_t row) {
+  const int64_t lanes = kMaxMoveBytes / SizeOf(type);
+  return {type, row % lanes == 0 ? lanes : 1};
+}
+
+std::string Pack::Suffix() const {
+  return lanes == 1 ? cuda::Suffix(type) : Text(cuda::Suffix(type), "x", lanes);
+}
+
+bool Program::Launch(const Addresses& addresses) const {
+  return std::all_of(commands.begin(), commands.end(),
+                     [&](const Command& command) { return command(addresses); });
+}
+
+std::optional<Program> ProgramOf(const Operation& operation, CudaStream& stream,
+                                 const Candidate& candidate) {
+  Launcher launcher(operation, stream, candidate);
+  try {
+    KernelRegistration::Of(launcher.op.kind).launch(launcher);
+  } catch (const Unsuitable&) {
+    return {};
+  }
+  return std::move(launcher.program);
+}
 
 size_t AlignmentOf(Place place, size_t limit) {
   const uint64_t address = place.offset | limit;
@@ -77,6 +103,11 @@ Finish Finishing::Bound(const Addresses& at) const {
   return bound;
 }
 
+void Finishing::DropBounds() {
+  arguments.low = Epilogue{}.low;
+  arguments.high = Epilogue{}.high;
+}
+
 Masking Masks::Bound(const Addresses& at) const {
   Masking bound = arguments;
   bound.bias = at(bias);
@@ -84,11 +115,21 @@ Masking Masks::Bound(const Addresses& at) const {
   return bound;
 }
 
+bool EndsInRelu(const Op& op) {
+  return op.epilogue.low == 0 && op.epilogue.high == Epilogue{}.high && !op.epilogue.Activates();
+}
+
 Finishing FinishOf(Launcher& l, Place bias) {
   const Tensor y = l.Out();
   const Divisor channels = DivisorOf(y.shape.empty() ? 1 : y.shape.back());
   const Epilogue& epilogue = l.op.epilogue;
-  return {{y.Count(), channels, epilogue.low, epilogue.high}, bias, l.Residual().data, y.data};
+  constexpr Function kActivations[] = {Function::kIdentity, Function::kGelu, Function::kGeluTanh,
+                                       Function::kSilu};
+  const Function activation = kActivations[static_cast<size_t>(epilogue.activation)];
+  return {{y.Count(), channels, activation, epilogue.low, epilogue.high},
+          bias,
+          l.Residual().data,
+          y.data};
 }
 
 void FillWithBias(Launcher& l, const Finishing& finish) {
@@ -99,8 +140,12 @@ void FillWithBias(Launcher& l, const Finishing& finish) {
 }
 
 void RunFinish(Launcher& l, const Finishing& finish) {
-  if (!finish.bias && !finish.residual && !l.op.epilogue.Clamps()) return;
-  l.RunThreads("Finish", Suffix(l.Out().type), finish.arguments.count, finish.arguments,
+  const Finish& rest = finish.arguments;
+  const bool clamps = Epilogue{false, rest.low, rest.high}.Clamps();
+  if (!finish.bias && !finish.residual && !clamps && rest.activation == Function::kIdentity) return;
+  // Each part of a batch begins at an aligned address.
+  const Pack pack = Pack::For(l.Out().type, finish.bias ? rest.channels.value : rest.count);
+  l.RunThreads("Finish", pack.Suffix(), rest.count / pack.lanes, rest,
                [=](Finish& arguments, const Addresses& at) { arguments = finish.Bound(at); });
 }
 

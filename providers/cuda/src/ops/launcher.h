@@ -5,6 +5,7 @@
 #include "device/place.h"
 #include "graph/view.h"
 #include "kernel_table.h"
+#include "ops/candidates.h"
 #include "reduced/kept.h"
 #include "stream.h"
 
@@ -54,6 +55,17 @@ struct Tensor {
 const char* Suffix(DataType type);
 std::string WidthSuffix(size_t bytes);
 
+// How many floats of a type a thread reads at once.
+struct Pack {
+  // The widest for rows of this length, which begin at an aligned address.
+  static Pack For(DataType type, int64_t row);
+
+  DataType type;
+  int64_t lanes = 1;
+
+  std::string Suffix() const;
+};
+
 // The greatest power of two, up to `limit`, that divides the address.
 size_t AlignmentOf(Place place, size_t limit);
 
@@ -64,17 +76,19 @@ using Command = std::function<bool(const Addresses&)>;
 struct Program {
   std::vector<Command> commands;
   size_t temporary_bytes = 0;
+
+  // No input is overwritten, so after a call that is turned down another program can start again.
+  bool Launch(const Addresses& addresses) const;
 };
 
 // Thrown by a candidate that cannot compute the operation.
 struct Unsuitable {};
 
-// Collects the commands of one operation. Some operations have several candidates, best first, of
-// which the last always works. The next is taken if one is `Unsuitable`, or if it is turned down.
+// Collects the commands of one operation, for one of its candidates.
 class Launcher {
  public:
-  Launcher(const Operation& described, CudaStream& own_stream, int number)
-      : operation(described), op(described.op()), stream(own_stream), candidate(number) {}
+  Launcher(const Operation& described, CudaStream& own_stream, Candidate chosen = {})
+      : operation(described), op(described.op()), stream(own_stream), candidate(chosen) {}
 
   Tensor In(size_t index) const;
   Tensor Out(size_t index = 0) const {
@@ -116,7 +130,7 @@ class Launcher {
   const Operation& operation;
   const Op& op;
   CudaStream& stream;
-  const int candidate;
+  const Candidate candidate;
   Program program;
 
  private:
@@ -147,6 +161,8 @@ struct Finishing {
   Place bias, residual, y;
 
   Finish Bound(const Addresses& at) const;
+  // For a library call that has clamped already.
+  void DropBounds();
 };
 
 // An Attention's bias and mask.
@@ -162,16 +178,30 @@ struct Kernel {
   // Refuses what `launch` is not for. Shapes may still be unknown.
   using Check = void(const Graph&, const Op&);
 
-  [[gnu::always_inline]] Kernel(OpKind kind, TypeSet types, Launch* launch, Check* check = nullptr)
-      : kind(kind), types(types), launch(IfKept(kind, launch)), check(check) {}
+  // The fixed rules go on to the next if one is `Unsuitable` or turned down. The last always works.
+  using List = Candidates(const Launcher&);
+
+  [[gnu::always_inline]] Kernel(OpKind kind, TypeSet types, Launch* launch, Check* check = nullptr,
+                                List* candidates = nullptr)
+      : kind(kind),
+        types(types),
+        launch(IfKept(kind, launch)),
+        check(check),
+        candidates(IfKept(kind, candidates)) {}
 
   OpKind kind;
   TypeSet types;
   Launch* launch;
   Check* check;
+  // Null if there is only one way.
+  List* candidates;
 };
 
 using KernelRegistration = KernelTable<Kernel>;
+
+// Nothing if the candidate is `Unsuitable`.
+std::optional<Program> ProgramOf(const Operation& operation, CudaStream& stream,
+                                 const Candidate& candidate);
 
 // For a `launch` that serves several kinds, and takes the `Function` of the same name.
 #define EPFORGE_CUDA_KERNEL(kind, launch, ...)                                        \
@@ -189,6 +219,8 @@ void ReduceInto(Launcher& l, Function function, const Tensor& from, const Shape&
 Masks MasksOf(const Launcher& l, const Shape& scores);
 // Turns attention's scores into its weights, where they lie.
 void WeighScores(Launcher& l, const Tensor& scores);
+// Whether the epilogue ends in a plain Relu, as the libraries have it.
+bool EndsInRelu(const Op& op);
 Finishing FinishOf(Launcher& l, Place bias);
 // Writes the bias along the output's last axis, for a library call that adds to its output. A
 // float16 sum is then rounded once, with its bias.

@@ -7,11 +7,9 @@
 namespace epforge::cuda {
 namespace {
 
-enum Candidate { kBiasInEpilogue, kBiasInOutput, kOurKernel };
-
 // Gives cuBLASLt as much of the epilogue as it takes, and does the rest afterwards.
 void MultiplyAndFinish(Launcher& l, Product product, Finishing rest) {
-  if (l.candidate == kBiasInOutput) {
+  if (l.candidate.way == Way::kCublasAdding) {
     if (!rest.bias) throw Unsuitable();
     FillWithBias(l, rest);
     product.addend = product.y.data;
@@ -23,6 +21,11 @@ void MultiplyAndFinish(Launcher& l, Product product, Finishing rest) {
   if (rest.residual && !product.addend) {
     product.addend = std::exchange(rest.residual, {});
     product.beta = 1;
+  }
+  if (l.candidate.way == Way::kCublasRelu) {
+    if (rest.residual) throw Unsuitable();
+    product.relu = true;
+    rest.DropBounds();
   }
   MultiplyWithCublas(l, product);
   RunFinish(l, rest);
@@ -97,7 +100,10 @@ void LaunchByteMatMul(Launcher& l) {
                   {l.Out().data, rows, columns, rows * columns},
                   batch};
   // cuBLASLt's integer kernels read four bytes at a time.
-  if (l.candidate == 0 && depth % 4 == 0 && columns % 4 == 0) return MultiplyWithCublas(l, p);
+  if (l.candidate.way == Way::kCublas) {
+    if (depth % 4 != 0 || columns % 4 != 0) throw Unsuitable();
+    return MultiplyWithCublas(l, p);
+  }
   const MultiplyBytes multiply{l.Out().Count(), DivisorOf(rows), DivisorOf(columns), depth};
   l.RunThreads("MultiplyBytes", "I8", multiply.count, multiply,
                [=](MultiplyBytes& bound, const Addresses& at) {
@@ -107,13 +113,26 @@ void LaunchByteMatMul(Launcher& l) {
                });
 }
 
+Candidates ListProducts(const Launcher& l) {
+  const bool is_transposed = l.op.kind == OpKind::kGemm && l.op.As<GemmForm>().transpose_a;
+  const double depth = is_transposed ? l.In(0).shape[0] : l.In(0).shape.back();
+  Candidates candidates;
+  AddCublas(candidates, Role::kUsual, EndsInRelu(l.op));
+  candidates.insert(candidates.end(), {{Way::kCublasAdding}, DirectFor(depth * l.Out().Count())});
+  return candidates;
+}
+
 const KernelRegistration kRegistration{
-    {OpKind::kByteMatMul, DataType::kInt8, LaunchByteMatMul},
-    {OpKind::kGemm, kFloats, LaunchGemm},
-    {OpKind::kMatMul, kFloats, LaunchMatMul},
+    {OpKind::kByteMatMul, DataType::kInt8, LaunchByteMatMul, nullptr, ListUntunedProducts},
+    {OpKind::kGemm, kFloats, LaunchGemm, nullptr, ListProducts},
+    {OpKind::kMatMul, kFloats, LaunchMatMul, nullptr, ListProducts},
 };
 
 }  // namespace
+
+Candidates ListUntunedProducts(const Launcher&) {
+  return {{Way::kCublas, Role::kFallback, 1}, {Way::kDirect, Role::kFallback}};
+}
 
 void RunProduct(Launcher& l, const Product& p, Place bias) {
   Finishing finish = FinishOf(l, bias);
@@ -121,7 +140,7 @@ void RunProduct(Launcher& l, const Product& p, Place bias) {
   finish.y = p.y.data;
   finish.arguments.count = p.batch * p.y.rows * p.y.columns;
   finish.arguments.channels = DivisorOf(p.y.columns);
-  if (l.candidate < kOurKernel) return MultiplyAndFinish(l, p, finish);
+  if (l.candidate.way != Way::kDirect) return MultiplyAndFinish(l, p, finish);
   const Multiply multiply{DivisorOf(p.y.rows), p.Depth(), p.a.Steps(),
                           p.b.Steps(),         p.alpha,   p.beta};
   l.RunThreads("Multiply", Suffix(l.Out().type), finish.arguments.count, multiply,

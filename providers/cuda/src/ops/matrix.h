@@ -8,4 +8,7 @@ namespace epforge::cuda {
 // epilogue. A product has an addend or a bias, and never both. Its result is contiguous.
 void RunProduct(Launcher& l, const Product& product, Place bias);
 
+// For products of integers and of quantised weights, for which tuning has no trial data.
+Candidates ListUntunedProducts(const Launcher& l);
+
 }  // namespace epforge::cuda

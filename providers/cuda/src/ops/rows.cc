@@ -32,13 +32,14 @@ Rows RowsOf(const Shape& shape, const Shape& axes) {
 }
 
 template <class Arguments, class Bind>
-void RunRows(Launcher& l, const char* name, DataType type, const Arguments& arguments, Bind bind) {
+void RunRows(Launcher& l, const char* name, Pack pack, const Arguments& arguments, Bind bind) {
   const Rows& rows = arguments.rows;
   if (rows.thread_for_each) {
-    return l.RunThreads(name, Suffix(type), rows.across.count, arguments, bind);
+    return l.RunThreads(name, pack.Suffix(), rows.across.count, arguments, bind);
   }
-  const int64_t warps = (rows.along.count - 1) / (kWarp * kElementsPerThread) + 1;
-  l.RunBlocks(name, Suffix(type), rows.across.count, std::min<int64_t>(warps * kWarp, kMaxBlock),
+  const int64_t warps =
+      PartsFor(rows.along.count, kWarp * PartsFor(kElementsPerThread, pack.lanes));
+  l.RunBlocks(name, pack.Suffix(), rows.across.count, std::min<int64_t>(warps * kWarp, kMaxBlock),
               arguments, bind);
 }
 
@@ -53,27 +54,46 @@ void LaunchReduce(Launcher& l, Function function) {
 
 void LaunchSoftmax(Launcher& l, Function function) {
   const Tensor x = l.In(0);
-  const Softmax softmax{RowsOf(x.shape, AxesOf(l.op)), function};
-  RunRows(l, "Softmax", x.type, softmax, Mapping(x.data, l.Out().data));
+  Shape shape = AroundAxis(x.shape, l.op.As<Axis>().axis);
+  const Pack pack = shape[2] == 1 ? Pack::For(x.type, shape[1]) : Pack{x.type};
+  shape[1] /= pack.lanes;
+  RunRows(l, "Softmax", pack, Softmax{RowsOf(shape, {1}), function}, Mapping(x.data, l.Out().data));
 }
 
-void LaunchLayerNorm(Launcher& l) {
+void Normalize(Launcher& l, const Summing& form) {
   const Tensor x = l.In(0);
-  const auto [axis, epsilon] = l.op.As<Normalization>();
-  const Shape shape{ElementCount(x.shape, 0, axis), ElementCount(x.shape, axis, x.shape.size())};
-  RunRows(l, "LayerNorm", x.type, LayerNorm{RowsOf(shape, {1}), epsilon},
-          [map = Mapping(x.data, l.Out().data), scale = l.In(1).data, bias = l.In(2).data](
-              LayerNorm& bound, const Addresses& at) {
+  const int64_t length = ElementCount(x.shape, form.axis, x.shape.size());
+  const Pack pack = Pack::For(x.type, length);
+  LayerNorm norm{RowsOf({x.Count() / length, length / pack.lanes}, {1}), form.epsilon};
+  Place addends[2];
+  for (int i = 0; i < form.addends; ++i) {
+    addends[i] = l.In(1 + i).data;
+    norm.addends[i].is_row = l.In(1 + i).Count() != x.Count();
+  }
+  RunRows(l, "LayerNorm", pack, norm,
+          [addends, map = Mapping(x.data, l.Out().data), scale = l.In(form.addends + 1).data,
+           bias = l.In(form.addends + 2).data,
+           sum = l.Out(1).data](LayerNorm& bound, const Addresses& at) {
             map(bound, at);
+            for (int i = 0; i < 2; ++i) bound.addends[i].data = at(addends[i]);
             bound.scale = at(scale);
             bound.bias = at(bias);
+            bound.sum = at(sum);
           });
 }
 
+void LaunchLayerNorm(Launcher& l) {
+  const auto [axis, epsilon] = l.op.As<Normalization>();
+  Normalize(l, {axis, epsilon, /*addends=*/0});
+}
+
+void LaunchSumNorm(Launcher& l) { Normalize(l, l.op.As<Summing>()); }
+
 void LaunchRmsNorm(Launcher& l) {
   const Tensor x = l.In(0);
-  const Shape shape{x.Count() / x.shape.back(), x.shape.back()};
-  RunRows(l, "RmsNorm", x.type, RmsNorm{RowsOf(shape, {1}), l.op.As<Normalization>().epsilon},
+  const Pack pack = Pack::For(x.type, x.shape.back());
+  const Shape shape{x.Count() / x.shape.back(), x.shape.back() / pack.lanes};
+  RunRows(l, "RmsNorm", pack, RmsNorm{RowsOf(shape, {1}), l.op.As<Normalization>().epsilon},
           [map = Mapping(x.data, l.Out().data), scale = l.In(1).data, addend = l.In(2).data,
            sum = l.Out(1).data](RmsNorm& bound, const Addresses& at) {
             map(bound, at);
@@ -94,6 +114,7 @@ const KernelRegistration kRegistration{
     EPFORGE_CUDA_KERNEL(Softmax, LaunchSoftmax, kFloats),
     {OpKind::kLayerNorm, kFloats, LaunchLayerNorm},
     {OpKind::kRmsNorm, kFloats, LaunchRmsNorm},
+    {OpKind::kSumNorm, kFloats, LaunchSumNorm},
 };
 
 }  // namespace
@@ -114,7 +135,7 @@ Masks MasksOf(const Launcher& l, const Shape& scores) {
 void WeighScores(Launcher& l, const Tensor& scores) {
   const int64_t keys = scores.shape.back();
   const Weigh weigh{RowsOf({scores.Count() / keys, keys}, {1}), {}};
-  RunRows(l, "Weigh", scores.type, weigh,
+  RunRows(l, "Weigh", {scores.type}, weigh,
           [masks = MasksOf(l, scores.shape), y = scores.data](Weigh& bound, const Addresses& at) {
             bound.masking = masks.Bound(at);
             bound.y = at(y);
@@ -122,7 +143,7 @@ void WeighScores(Launcher& l, const Tensor& scores) {
 }
 
 void ReduceInto(Launcher& l, Function function, const Tensor& from, const Shape& axes, Place to) {
-  RunRows(l, "Reduce", from.type, Reduce{RowsOf(from.shape, axes), function},
+  RunRows(l, "Reduce", {from.type}, Reduce{RowsOf(from.shape, axes), function},
           Mapping(from.data, to));
 }
 
