@@ -28,6 +28,11 @@ class Encoder {
   std::string bytes_;
 };
 
+inline int64_t InRange(int64_t number, int64_t least, int64_t most) {
+  if (number < least || number > most) FailDamaged("the number ", number, " is out of range");
+  return number;
+}
+
 // It fails rather than read past the end.
 class Decoder {
  public:
@@ -40,11 +45,7 @@ class Decoder {
     return item;
   }
   int64_t Integer() { return Plain<int64_t>(); }
-  int64_t Integer(int64_t least, int64_t most) {
-    const int64_t number = Integer();
-    if (number < least || number > most) FailDamaged("the number ", number, " is out of range");
-    return number;
-  }
+  int64_t Integer(int64_t least, int64_t most) { return InRange(Integer(), least, most); }
   bool Flag() { return Integer(0, 1); }
   // Of items that follow, each with at least so many bytes.
   size_t Count(size_t item_bytes = sizeof(int64_t)) {

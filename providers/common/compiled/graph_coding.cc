@@ -114,28 +114,60 @@ std::vector<ValueId> DecodeIds(const Graph& graph, Decoder& in, ValueId least = 
   return ids;
 }
 
+// A `Value` in the types that a field can have.
+struct StoredValue {
+  int64_t type = 0;
+  bool has_shape = false;
+  Shape shape;
+  bool constant = false;
+  int64_t weight = kNoWeight;
+  bool has_several_readers = false;
+  bool has_content = false;
+  std::string content;
+};
+
+Record FieldsOf(StoredValue& value) {
+  return {"",
+          {{"type", &value.type},
+           {"has_shape", &value.has_shape},
+           {"shape", &value.shape},
+           {"constant", &value.constant},
+           {"weight", &value.weight},
+           {"has_several_readers", &value.has_several_readers},
+           {"has_content", &value.has_content},
+           {"content", &value.content}}};
+}
+
+Record FieldsOf(QuantizedForm& form) { return {"", {{"dynamic", &form.dynamic}}}; }
+
 void EncodeValue(const Value& value, Encoder& out) {
-  out.Integer(static_cast<int>(value.type));
-  out.Integer(value.shape.has_value());
-  if (value.shape) out.List(*value.shape);
-  out.Integer(value.constant);
-  out.Integer(value.weight);
-  out.Integer(value.has_several_readers);
-  out.Integer(value.host != nullptr);
-  if (value.host) out.Raw(value.host->bytes().data(), value.host->bytes().size());
+  StoredValue stored;
+  stored.type = static_cast<int>(value.type);
+  stored.has_shape = value.shape.has_value();
+  if (value.shape) stored.shape = *value.shape;
+  stored.constant = value.constant;
+  stored.weight = value.weight;
+  stored.has_several_readers = value.has_several_readers;
+  stored.has_content = value.host != nullptr;
+  if (value.host) stored.content.assign(value.host->bytes().begin(), value.host->bytes().end());
+  EncodeFields(FieldsOf(stored), out);
 }
 
 Value DecodeValue(Decoder& in) {
+  StoredValue stored;
+  DecodeFields(FieldsOf(stored), in);
   Value value;
-  value.type = static_cast<DataType>(in.Integer(0, INT32_MAX));
-  if (in.Flag()) value.shape = in.List<int64_t>();
-  value.constant = in.Flag();
-  value.weight = in.Integer(kNoWeight, INT32_MAX);
-  value.has_several_readers = in.Flag();
-  if (!in.Flag()) return value;
+  value.type = static_cast<DataType>(InRange(stored.type, 0, INT32_MAX));
+  if (stored.has_shape) value.shape = std::move(stored.shape);
+  value.constant = stored.constant;
+  value.weight = InRange(stored.weight, kNoWeight, INT32_MAX);
+  value.has_several_readers = stored.has_several_readers;
+  if (!stored.has_content) return value;
   if (!value.shape) Fail("a constant has no shape");
-  const char* content = in.Raw(BytesOf(value.type, ElementCount(*value.shape)));
-  value.host = std::make_shared<HostTensor>(value.type, *value.shape, content);
+  if (stored.content.size() != BytesOf(value.type, ElementCount(*value.shape))) {
+    Fail("a constant has another size than its shape needs");
+  }
+  value.host = std::make_shared<HostTensor>(value.type, *value.shape, stored.content.data());
   return value;
 }
 
@@ -151,10 +183,11 @@ void EncodeOp(Op op, Encoder& out) {
   }
   out.Integer(op.quantized != nullptr);
   if (!op.quantized) return;
-  out.Integer(op.quantized->dynamic);
-  out.Integer(op.quantized->inputs.size());
-  for (const auto& input : op.quantized->inputs) EncodeQuantization(input, out);
-  EncodeQuantization(op.quantized->output, out);
+  QuantizedForm form = *op.quantized;
+  EncodeFields(FieldsOf(form), out);
+  out.Integer(form.inputs.size());
+  for (const auto& input : form.inputs) EncodeQuantization(input, out);
+  EncodeQuantization(form.output, out);
 }
 
 Op DecodeOp(const Graph& graph, Decoder& in) {
@@ -180,7 +213,7 @@ Op DecodeOp(const Graph& graph, Decoder& in) {
   }
   if (!in.Flag()) return op;
   QuantizedForm form;
-  form.dynamic = in.Flag();
+  DecodeFields(FieldsOf(form), in);
   for (size_t left = in.Count(); left > 0; --left) form.inputs.push_back(DecodeQuantization(in));
   form.output = DecodeQuantization(in);
   op.quantized = std::make_shared<QuantizedForm>(std::move(form));

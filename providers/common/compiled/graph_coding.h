@@ -1,5 +1,6 @@
-// A graph as bytes. Kinds, attributes and their fields go by their names, so a release may add to
-// them and still read what earlier ones wrote. A field that is absent keeps its default.
+// A graph as bytes. Kinds, attributes and the fields of values and operations go by their names, so
+// a release may add to them and still read what earlier ones wrote. A field that is absent keeps
+// its default. tests/compiled/test_frozen_names.py lists the names that must stay.
 #pragma once
 
 #include "compiled/coding.h"

@@ -7,6 +7,10 @@
 namespace epforge::xnnpack {
 namespace {
 
+// Raise it with any change to the bytes that a layer saves, and with another XNNPACK, whose own
+// panels may differ. Earlier compiled models are then refused, and not misread.
+constexpr int kPackingRevision = 1;
+
 // The columns of a panel, and the steps of the depth.
 std::string PanelsOf(const xnn_gemm_config* config) {
   return Text(config->nr, "x", 1 << config->log2_kr, "x", 1 << config->log2_sr);
@@ -30,7 +34,8 @@ std::string IntegerKernels() {
 std::string Architecture() {
   return Text(IntegerKernels(), " with panels of ", PanelsOf(xnn_init_f32_gemm_config()), ", ",
               PanelsOf(xnn_init_qs8_qc8w_gemm_config()), " and ",
-              PanelsOf(xnn_init_qd8_f32_qc8w_gemm_config()));
+              PanelsOf(xnn_init_qd8_f32_qc8w_gemm_config()), " in packing revision ",
+              kPackingRevision);
 }
 
 }  // namespace epforge::xnnpack
