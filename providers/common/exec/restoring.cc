@@ -44,14 +44,15 @@ class Restorer {
         packer_(dynamic_cast<PackedForms*>(&backend)),
         numbering_(numbering) {}
 
-  std::pair<std::string, RestoredPartition> Next() {
+  void Next(const std::multiset<std::string>& wanted,
+            std::multimap<std::string, RestoredPartition>& partitions) {
     Decoder decoder(archive_.TakeText("PART"));
-    std::string name = decoder.Word();
-    RestoredPartition partition{decoder.Word(), {DecodeGraph(decoder), {}, nullptr}};
-    Graph& graph = partition.loaded.graph;
-    for (size_t i = 0; i < graph.inputs.size(); ++i) {
-      partition.loaded.determines_shapes.push_back(decoder.Flag());
-    }
+    const std::string name = decoder.Word();
+    if (!names_.insert(name).second) FailDamaged("two partitions have one name");
+    const std::string label = decoder.Word();
+    Graph graph = DecodeGraph(decoder);
+    std::vector<bool> determines_shapes;
+    for (size_t i = 0; i < graph.inputs.size(); ++i) determines_shapes.push_back(decoder.Flag());
     decoder.Finish();
 
     Check(graph);
@@ -60,10 +61,13 @@ class Restorer {
     for (Op& op : graph.ops) {
       op.packed = op.packed.count > 0 ? FormOf(graph, op) : PackedInputs();
     }
-    partition.loaded.weights = Naming(partition.label, [&] { return backend_.Load(graph); });
-    // A plan gets the handles from the weights, as for any partition.
-    for (Op& op : graph.ops) op.packed = {};
-    return {std::move(name), std::move(partition)};
+    for (size_t left = wanted.count(name); left > 0; --left) {
+      Loaded loaded{graph, determines_shapes, nullptr};
+      loaded.weights = Naming(label, [&] { return backend_.Load(loaded.graph); });
+      // A plan gets the handles from the weights, as for any partition.
+      for (Op& op : loaded.graph.ops) op.packed = {};
+      partitions.emplace(name, RestoredPartition{label, std::move(loaded)});
+    }
   }
 
  private:
@@ -151,19 +155,18 @@ class Restorer {
   std::vector<Block> blocks_;
   std::map<int, const void*> contents_;
   std::vector<Form> forms_;
+  std::set<std::string> names_;
 };
 
 }  // namespace
 
-std::map<std::string, RestoredPartition> RestorePartitions(ArchiveReader& archive, Backend& backend,
-                                                           const Target& target,
-                                                           const WeightNumbering& numbering) {
+std::multimap<std::string, RestoredPartition> RestorePartitions(
+    ArchiveReader& archive, const std::multiset<std::string>& wanted, Backend& backend,
+    const Target& target, const WeightNumbering& numbering) {
   CheckTarget(Decoder(archive.TakeText("TRGT")), target);
   Restorer restorer(archive, backend, numbering);
-  std::map<std::string, RestoredPartition> partitions;
-  while (archive.IsAt("PART")) {
-    if (!partitions.insert(restorer.Next()).second) FailDamaged("two partitions have one name");
-  }
+  std::multimap<std::string, RestoredPartition> partitions;
+  while (archive.IsAt("PART")) restorer.Next(wanted, partitions);
   archive.Finish();
   for (auto& entry : partitions) {
     for (Value& value : entry.second.loaded.graph.values) value.initializer = nullptr;

@@ -11,10 +11,11 @@ struct RestoredPartition {
   Loaded loaded;
 };
 
-// By their names. Fails unless the archive is whole and was made for `target`. `numbering` must
-// tell this archive's weights from all others of the session.
-std::map<std::string, RestoredPartition> RestorePartitions(ArchiveReader& archive, Backend& backend,
-                                                           const Target& target,
-                                                           const WeightNumbering& numbering);
+// One for each of the `wanted` names that the archive has, so a name that is repeated gives
+// several, which share their weights. Fails unless the archive is whole and was made for `target`.
+// `numbering` must tell this archive's weights from all others of the session.
+std::multimap<std::string, RestoredPartition> RestorePartitions(
+    ArchiveReader& archive, const std::multiset<std::string>& wanted, Backend& backend,
+    const Target& target, const WeightNumbering& numbering);
 
 }  // namespace epforge

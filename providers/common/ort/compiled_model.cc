@@ -59,17 +59,24 @@ std::vector<size_t> PlacesOf(const std::vector<const OrtValueInfo*>& wanted,
 CompiledModel::CompiledModel(const std::vector<const OrtNode*>& nodes, const Path& path,
                              Backend& backend, const Target& target,
                              const WeightNumbering& numbering) {
-  std::set<uint64_t> opened;
+  // By the archive's checksum.
+  std::map<uint64_t, std::multiset<std::string>> wanted;
+  std::map<uint64_t, ContextNode> holders;
   for (const OrtNode* node : nodes) {
-    const ContextNode context = ReadContextNode(node);
+    ContextNode context = ReadContextNode(node);
     const uint64_t checksum = context.seal.checksum;
     keys_[node] = {checksum, context.partition};
-    if (context.content.empty() || !opened.insert(checksum).second) continue;
+    wanted[checksum].insert(context.partition);
+    if (!context.content.empty()) holders.try_emplace(checksum, std::move(context));
+  }
+  for (auto& holder : holders) {
+    const uint64_t checksum = holder.first;
+    const ContextNode context = std::move(holder.second);  // Frees embedded data once it is read.
     const WeightNumbering own = [&](const std::string& weight) {
       return numbering(Text("compiled ", checksum, " ", weight));
     };
     auto restored = WithArchive(context, path, [&](ArchiveReader archive) {
-      return RestorePartitions(archive, backend, target, own);
+      return RestorePartitions(archive, wanted[checksum], backend, target, own);
     });
     for (auto& [name, partition] : restored) {
       partitions_.emplace(Key(checksum, name), std::move(partition));

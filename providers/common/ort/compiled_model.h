@@ -21,7 +21,8 @@ class CompiledModel {
   using Key = std::pair<uint64_t, std::string>;
 
   std::map<const OrtNode*, Key> keys_;
-  std::map<Key, RestoredPartition> partitions_;
+  // One for each node, also where several nodes have the same key.
+  std::multimap<Key, RestoredPartition> partitions_;
 };
 
 }  // namespace epforge
