@@ -143,7 +143,8 @@ if(NOT EPFORGE_SANITIZE)
   set_source_files_properties(exec/prologue_builder.cc exec/variation.cc exec/partition.cc
     exec/restoring.cc exec/saving.cc exec/weights.cc compiled/graph_coding.cc
     compiled/sound_attributes.cc compiled/sound_types.cc compiled/soundness.cc
-    ort/compilation.cc ort/compiled_model.cc ort/context_node.cc ort/side_file.cc
+    ort/compilation.cc ort/compiled_model.cc ort/context_node.cc ort/omissions.cc
+    ort/side_file.cc
     PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
 endif()
 
@@ -166,6 +167,7 @@ core_library(epforge_core USES epforge_core_import epforge_core_exec SOURCES
   ort/fused_node.cc
   ort/memory.cc
   ort/model.cc
+  ort/omissions.cc
   ort/partitioner.cc
   ort/profiler.cc
   ort/provider.cc

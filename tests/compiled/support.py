@@ -30,10 +30,10 @@ def open_with(plugin, model, settings):
     )
 
 
-def compiler_for(plugin, model, *, embed=False, options=None, optimize=False):
+def compiler_for(plugin, model, *, embed=False, options=None, optimize=False, settings=None):
     levels = onnxruntime.GraphOptimizationLevel
     return onnxruntime.ModelCompiler(
-        settings_for(plugin, options),
+        settings or settings_for(plugin, options),
         model.SerializeToString() if isinstance(model, onnx.ModelProto) else model,
         embed_compiled_data_into_model=embed,
         graph_optimization_level=levels.ORT_ENABLE_BASIC if optimize else levels.ORT_DISABLE_ALL,
@@ -48,6 +48,10 @@ def compile_to(path, plugin, model, **arguments):
 def side_file(path):
     [file] = path.parent.glob(f"{path.stem}_*.bin")
     return file
+
+
+def contents_of(folder):
+    return {file.name: file.is_file() and file.read_bytes() for file in folder.iterdir()}
 
 
 def operators(path):

@@ -14,7 +14,10 @@ from epforge.fetch.sources import Sources
 from epforge.runtime.interpreters import OLDEST_ORT, prepare_interpreter
 
 TESTS = Path(__file__).parents[1]
-CHOSEN = "each_form or context_enable or as_bytes or subgraphs or within_its_partition"
+CHOSEN = (
+    "each_form or context_enable or as_bytes or subgraphs or within_its_partition or used_twice"
+    " or test_omissions or test_side_file"
+)
 START = """import sys, onnxruntime, pytest
 assert onnxruntime.__version__ == sys.argv[1]
 sys.exit(pytest.main(sys.argv[2:]))"""
@@ -25,7 +28,10 @@ def test_the_main_tests_pass_there_too(build_dir):
         oldest = prepare_interpreter(host_platform(), OLDEST_ORT, Sources(), Progress())
     except HostError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(error.message)
-    files = [TESTS / "compiled/test_round_trip.py", TESTS / "sessions/test_profile.py"]
+    files = [
+        TESTS / f"compiled/test_{name}.py" for name in ("round_trip", "omissions", "side_file")
+    ]
+    files.append(TESTS / "sessions/test_profile.py")
     flags = ["-q", "--tb=short", "-p", "no:cacheprovider", "-k", CHOSEN]
     done = subprocess.run(
         [sys.executable, "-c", START, OLDEST_ORT, *flags, *files],

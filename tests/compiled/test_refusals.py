@@ -236,13 +236,6 @@ def test_a_side_file_must_lie_inside_the_model_s_folder(plugin, path, tmp_path):
     assert plugin.open(path).placement.provider_nodes == ("EPContext",)
 
 
-def test_compiling_replaces_no_file_of_someone_else_s(plugin, path):
-    side_file(path).write_text("My notes")
-    before = {file: file.read_bytes() for file in path.parent.iterdir()}
-    assert "something else has that name" in error_of(compile_to, path, plugin, dense_layer())
-    assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
-
-
 def test_a_compiled_model_is_not_compiled_again(plugin, path):
     before = {file: file.read_bytes() for file in path.parent.iterdir()}
     assert "compiled already" in error_of(compile_to, path.with_stem("twice"), plugin, path)

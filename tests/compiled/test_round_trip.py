@@ -87,15 +87,15 @@ def test_the_files_work_in_another_folder_and_the_model_under_another_name(plugi
 
 
 @embedded_or_not
-def test_a_session_with_context_enable_runs_and_leaves_a_compiled_model(
-    plugin, provider, tmp_path, embed
-):
+def test_a_session_with_context_enable_runs_and_leaves_a_compiled_model(plugin, tmp_path, embed):
     onnx.save(dense_layer(), tmp_path / "model.onnx")
     settings = settings_for(plugin, ep__context_enable=1, ep__context_embed_mode=int(embed))
     session = open_with(plugin, tmp_path / "model.onnx", settings)
     assert session.placement.partitions
     assert not session.placement.cpu_nodes
-    written = {"model.onnx", "model_ctx.onnx", *[f"model_ctx_{provider.name}.bin"] * (not embed)}
+    written = {"model.onnx", "model_ctx.onnx"}
+    if not embed:
+        written.add(side_file(tmp_path / "model_ctx.onnx").name)
     assert {file.name for file in tmp_path.iterdir()} == written
 
     x = floats(2, 16)
@@ -118,10 +118,9 @@ def test_a_model_is_compiled_and_opened_as_bytes(plugin, path):
     assert_same(session.run({"x": x}), expected)
 
 
-def test_compiling_twice_gives_the_same_data_and_replaces_the_first(plugin, path):
-    first = side_file(compile_to(path, plugin, sampler())).read_bytes()
-    assert side_file(compile_to(path, plugin, dense_layer())).read_bytes() != first
-    assert side_file(compile_to(path, plugin, sampler())).read_bytes() == first
+def test_compiling_twice_gives_the_same_data(plugin, path):
+    first, second = (compile_to(path.with_stem(stem), plugin, sampler()) for stem in "ab")
+    assert side_file(first).read_bytes() == side_file(second).read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -201,6 +200,38 @@ def test_two_compiled_models_work_when_they_are_joined(plugin, tmp_path, embed):
     onnx.save(joined, tmp_path / "joined.onnx")
     [y] = plugin.open(tmp_path / "joined.onnx").run({"x": floats(2, 40)})
     np.testing.assert_allclose(y, floats(2, 40) @ weights[0] @ weights[1], atol=1e-3)
+
+
+def used_twice(model, how):
+    """`model` maps `x` to `y`, which has the same shape."""
+    first, second = (onnx.compose.add_prefix(model, prefix) for prefix in ("a_", "b_"))
+    if how != "in branches":
+        links = [("a_y", "b_x")] if how == "in a row" else []
+        first.graph.CopyFrom(onnx.compose.merge_graphs(first.graph, second.graph, links))
+        return first
+    choice = parse("(float[2, 40] a_x, float[2, 40] b_x, bool flag) => (y) { y = If(flag) }")
+    for name, part in [("then_branch", first), ("else_branch", second)]:
+        del part.graph.input[:]
+        choice.graph.node[0].attribute.append(onnx.helper.make_attribute(name, part.graph))
+    first.graph.CopyFrom(choice.graph)
+    return first
+
+
+@embedded_or_not
+@pytest.mark.parametrize("how", ["in a row", "side by side", "in branches"])
+def test_a_compiled_model_may_be_used_twice_in_another(plugin, path, embed, how):
+    text = """(float[2, 40] x) => (float[2, 40] y) {
+        p = MatMul(x, w) t = Tanh(p) q = MatMul(t, w) y = Mul(q, v) }"""
+    model = with_weights(text, w=floats(40, 40) / 6, v=floats(40))
+    compile_to(path, plugin, model, embed=embed, options=APART)
+    onnx.save(used_twice(onnx.load(path), how), path)
+    session = plugin.open(path, options=APART, allow_cpu=True)
+    assert session.placement.provider_nodes == ("EPContext",) * 4
+    checked = Checked(plugin, used_twice(model, how), allow_cpu=True)
+    for flag in (True, False):
+        given = {"a_x": floats(2, 40), "b_x": floats(2, 40, seed=1), "flag": np.array(flag)}
+        feeds = {each.name: given[each.name] for each in session.ort.get_inputs()}
+        checked.compare(session.run(feeds), **feeds)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "ort/identity.h"
-#include "ort/model.h"
 
 namespace epforge {
 namespace {
@@ -21,13 +20,13 @@ std::string InfoFor(uint32_t version, const Device& device) {
 }
 
 // By ORT's convention, it is named after the compiled model and the provider.
-Path SideFileFor(Path compiled, const Path& source) {
+Path SideFileStem(Path compiled, const Path& source) {
   if (compiled.empty() && source.empty()) {
     Fail("A compiled model that has no path cannot have a side file. Embed its data, with ",
          "ep.context_embed_mode=1, or give the session entry ep.context_file_path.");
   }
   if (compiled.empty()) compiled = Path(source).replace_extension() += "_ctx.onnx";
-  return compiled.replace_extension() += Text("_", kIdentity.name, ".bin");
+  return compiled.replace_extension() += Text("_", kIdentity.name);
 }
 
 }  // namespace
@@ -42,25 +41,12 @@ ContextSettings::ContextSettings(const OrtSessionOptions* options) {
   };
   compiles = entry("ep.context_enable") == "1";
   embeds = entry("ep.context_embed_mode") == "1";
+  keeps_functions = entry("session.disable_aot_function_inlining") == "1";
   path = std::filesystem::u8path(entry("ep.context_file_path"));
 }
 
 Path PathOf(const OrtGraph* graph) {
   return Get<const ORTCHAR_T*>(Ort().Graph_GetModelPath, graph);
-}
-
-std::set<std::string> WeightsOfSubgraphs(const OrtGraph* graph) {
-  std::set<std::string> names;
-  for (const OrtNode* node : NodesOf(graph)) {
-    for (const auto* info : GetList<const OrtValueInfo*>(Ort().Node_GetNumImplicitInputs,
-                                                         Ort().Node_GetImplicitInputs, node)) {
-      if (Get<bool>(Ort().ValueInfo_IsConstantInitializer, info) ||
-          Get<bool>(Ort().ValueInfo_IsOptionalGraphInput, info)) {
-        names.insert(Get<const char*>(Ort().GetValueInfoName, info));
-      }
-    }
-  }
-  return names;
 }
 
 std::string CompatibilityInfo(const Device& device) { return InfoFor(kArchiveVersion, device); }
@@ -79,8 +65,9 @@ Target TargetOf(const Device& device, const Backend& backend, const std::string&
 
 Compilation::Compilation(const ContextSettings& settings, const Path& source,
                          const Backend& backend, const Target& target)
-    : path_(settings.embeds ? Path() : SideFileFor(settings.path, source)),
-      file_(settings.embeds ? nullptr : std::make_unique<SideFileWriter>(path_)),
+    : file_(settings.embeds
+                ? nullptr
+                : std::make_unique<SideFileWriter>(SideFileStem(settings.path, source))),
       archive_([this](const void* data, size_t bytes) { Write(data, bytes); }),
       saver_(archive_, backend, target) {}
 
@@ -100,13 +87,13 @@ void Compilation::Save(const OrtNode* fused, const std::string& label, const Loa
 
 std::vector<Owned<OrtNode>> Compilation::Finish(std::set<std::string> weights) {
   const Seal seal = archive_.Finish();
+  const std::string file_name = file_ ? file_->Close(seal.checksum) : "";
   std::vector<Owned<OrtNode>> nodes;
   for (const OrtNode* fused : fused_) {
-    std::string content = file_ ? path_.filename().u8string() : std::exchange(embedded_, {});
+    std::string content = file_ ? file_name : std::exchange(embedded_, {});
     nodes.push_back(CreateContextNode(fused, {Text(nodes.size()), seal, !file_, std::move(content)},
                                       std::exchange(weights, {})));
   }
-  if (file_) file_->Commit();
   return nodes;
 }
 

@@ -13,16 +13,14 @@ struct ContextSettings {
 
   bool compiles;
   bool embeds;
+  // Whether ORT spells out the model's own functions only after it has offered them.
+  bool keeps_functions;
   // Of the compiled model, if the caller gave it.
   Path path;
 };
 
 // Empty for a model that was given as bytes.
 Path PathOf(const OrtGraph* graph);
-
-// The weights of `graph` that its nodes' subgraphs read. ORT leaves such a weight out of a compiled
-// model, unless a node of the main graph has it as an input.
-std::set<std::string> WeightsOfSubgraphs(const OrtGraph* graph);
 
 // What ORT keeps in a compiled model's metadata, and a device's verdict on that.
 std::string CompatibilityInfo(const Device& device);
@@ -38,13 +36,14 @@ class Compilation {
   void Save(const OrtNode* fused, const std::string& label, const Loaded& partition);
   // One for each partition that was saved. The first also has `weights` as inputs.
   std::vector<Owned<OrtNode>> Finish(std::set<std::string> weights);
+  // After `Finish`. It is closed, and not yet published. Null if the data is embedded.
+  std::unique_ptr<SideFileWriter> TakeSideFile() { return std::move(file_); }
 
  private:
   void Write(const void* data, size_t bytes);
 
-  // The side file's, or else empty.
-  const Path path_;
-  const std::unique_ptr<SideFileWriter> file_;
+  // Null if the data is embedded.
+  std::unique_ptr<SideFileWriter> file_;
   std::string embedded_;
   ArchiveWriter archive_;
   PartitionSaver saver_;

@@ -1,12 +1,15 @@
 #include "ort/provider.h"
 
 #include <cctype>
+#include <utility>
 
+#include "graph/log.h"
 #include "ort/compilation.h"
 #include "ort/compiled_model.h"
 #include "ort/exclusions.h"
 #include "ort/fused_node.h"
 #include "ort/identity.h"
+#include "ort/omissions.h"
 #include "ort/partitioner.h"
 #include "ort/profiler.h"
 #include "ort/report.h"
@@ -74,7 +77,12 @@ class Provider : public ort25::Provider {
       });
     };
     GetCompiledModelCompatibilityInfo = [](OrtEp* self, const OrtGraph*) noexcept {
-      const Provider& provider = *static_cast<Provider*>(self);
+      Provider& provider = *static_cast<Provider*>(self);
+      // ORT asks when it has put the compiled model together, just before it writes that. A file
+      // that was published sooner could not be taken back: another compilation may use it by then.
+      if (const auto file = std::move(provider.side_file_)) {
+        LoggingFailure([&] { file->Publish(); });
+      }
       return provider.has_compiled_ ? provider.compatibility_.c_str() : "";
     };
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** partitions, size_t count) noexcept {
@@ -93,7 +101,11 @@ class Provider : public ort25::Provider {
     // ORT saves only the main graph's partitions, and only those of its last call of Compile. What
     // is left here stays as it is in the compiled model, and is claimed when that is opened.
     if (Compiles() && (is_subgraph || has_compiled_)) return;
-    if (Compiles()) weights_of_subgraphs_ = WeightsOfSubgraphs(graph);
+    if (Compiles()) {
+      weights_of_subgraphs_ = WeightsOfSubgraphs(graph);
+      obstacle_ = FindObstacleToCompiling(graph, session_options_.get());
+      if (obstacle_) return ClaimAnyNode(graph, support);
+    }
 
     ModelConstants constants({graph}, session_options_.get(), SharesMemory());
     Model model(graph, OutputsOf(graph), constants);
@@ -103,6 +115,7 @@ class Provider : public ort25::Provider {
     for (size_t i = 0; i < excluded.size(); ++i) {
       if (!excluded[i]) excluded[i] = model.ObstacleTo(model.nodes[i]);
     }
+    if (Compiles()) ExcludeUnwritable(graph, model, excluded);
     // Subgraphs are offered before the graph that holds them.
     if (is_subgraph) {
       weight_numbers_.ExpectSubgraphs();
@@ -132,6 +145,42 @@ class Provider : public ort25::Provider {
   bool Compiles() const { return context_.compiles && !assigns_only_; }
   // A compiled model holds its tables with the other weights, under the same checksum.
   bool BorrowsTables() const { return SharesMemory() && !Compiles(); }
+
+  // ORT only logs a failure to claim, and goes on without the provider. So it is made to call
+  // `Load`, whose failure reaches the user.
+  static void ClaimAnyNode(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
+    for (const OrtNode* node : NodesOf(graph)) {
+      const char* provider = Get<const char*>(Ort().Node_GetEpName, node);
+      if (provider && *provider) continue;
+      return Check(OrtPlugins().EpGraphSupportInfo_AddNodesToFuse(support, &node, 1, nullptr));
+    }
+  }
+
+  // These stay ordinary nodes in the compiled model, and are claimed when that is opened.
+  void ExcludeUnwritable(const OrtGraph* graph, const Model& model,
+                         std::vector<std::optional<Refusal>>& excluded) {
+    if (const std::optional<std::string> weight = FindDetachedWeight(graph)) {
+      const Refusal refusal(
+          Cause::kInitializer,
+          Text("ONNX Runtime cannot write compiled nodes beside a subgraph that has its own ",
+               "weight, such as '", *weight, "'"));
+      excluded.assign(excluded.size(), refusal);
+      if (std::exchange(has_warned_, true)) return;
+      return LogWarning(
+          Text("No node is compiled, and this session uses only the CPU: ", refusal.what(),
+               ". Move such weights to the main graph, or open the model without compiling it.")
+              .c_str());
+    }
+    const std::set<std::string> untyped = ValuesThatMayLoseTypes(graph, context_.keeps_functions);
+    for (size_t i = 0; i < excluded.size(); ++i) {
+      for (const OrtValueInfo* output : OutputsOf(model.handles[i])) {
+        if (excluded[i] || !output) continue;
+        if (!untyped.count(Get<const char*>(Ort().GetValueInfoName, output))) continue;
+        excluded[i].emplace(Cause::kUnused,
+                            "ONNX Runtime may write no type for its output into a compiled model");
+      }
+    }
+  }
 
   // Each of our EPContext nodes is a partition by itself.
   void ClaimCompiled(Model& model, OrtEpGraphSupportInfo* support) {
@@ -187,6 +236,7 @@ class Provider : public ort25::Provider {
 
   void Load(const std::vector<const OrtGraph*>& graphs, const OrtNode** fused_nodes,
             OrtNodeComputeInfo** results, OrtNode** context_nodes) {
+    if (obstacle_) Fail(*obstacle_);
     ModelConstants constants(graphs, session_options_.get(), SharesMemory(), &weight_numbers_);
     const auto numbering = [&](const std::string& recipe) {
       return weight_numbers_.OfDerived(recipe);
@@ -216,6 +266,7 @@ class Provider : public ort25::Provider {
       for (Owned<OrtNode>& node : compilation->Finish(weights_of_subgraphs_)) {
         *context_nodes++ = node.release();
       }
+      side_file_ = compilation->TakeSideFile();
       has_compiled_ = true;
     }
     for (std::unique_ptr<FusedNode>& partition : partitions) *results++ = partition.release();
@@ -231,7 +282,12 @@ class Provider : public ort25::Provider {
   std::shared_ptr<Backend> backend_;
   Target target_;
   std::set<std::string> weights_of_subgraphs_;
+  // Why the model cannot be compiled.
+  std::optional<std::string> obstacle_;
+  // Until ORT has the compiled model that names it.
+  std::unique_ptr<SideFileWriter> side_file_;
   bool has_compiled_ = false;
+  bool has_warned_ = false;
   bool assigns_only_ = false;
   bool dumps_plans_ = false;
   std::optional<Report> report_;

@@ -60,7 +60,8 @@ Owned<OrtSessionOptions> CopyOf(const OrtSessionOptions* options) {
   return {Get<OrtSessionOptions*>(Ort().CloneSessionOptions, options), Ort().ReleaseSessionOptions};
 }
 
-Replacements::Replacements(const OrtSessionOptions* options, const std::set<std::string>& names) {
+std::set<std::string> ReplacedAmong(const OrtSessionOptions* options,
+                                    const std::set<std::string>& names) {
   const Owned<OrtMemoryInfo> host(
       Get<OrtMemoryInfo*>(Ort().CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault),
       Ort().ReleaseMemoryInfo);
@@ -71,11 +72,17 @@ Replacements::Replacements(const OrtSessionOptions* options, const std::set<std:
       Ort().ReleaseValue);
   // No call lists the replacements, but ORT refuses to take one name twice.
   const Owned<OrtSessionOptions> probe = CopyOf(options);
+  std::set<std::string> replaced;
   for (const std::string& name : names) {
     OrtStatus* refusal = Ort().AddInitializer(probe.get(), name.c_str(), scalar.get());
     Ort().ReleaseStatus(refusal);
-    if (refusal) found_[name] = {};
+    if (refusal) replaced.insert(name);
   }
+  return replaced;
+}
+
+Replacements::Replacements(const OrtSessionOptions* options, const std::set<std::string>& names) {
+  for (const std::string& name : ReplacedAmong(options, names)) found_[name] = {};
   if (found_.empty()) return;
   try {
     Read(options);

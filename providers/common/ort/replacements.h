@@ -14,6 +14,10 @@ inline constexpr char kReadingReplacements[] = "epforge.reading_replacements";
 
 Owned<OrtSessionOptions> CopyOf(const OrtSessionOptions* options);
 
+// Those of `names` that have a replacement.
+std::set<std::string> ReplacedAmong(const OrtSessionOptions* options,
+                                    const std::set<std::string>& names);
+
 // ORT shows a plugin the model's values only. It puts the replacements in later, and only for nodes
 // whose memory is of the same kind. So they are read through a second session, which has the same
 // options and does nothing but return its weights. A session without any is spared that.

@@ -33,12 +33,36 @@ OpenFile OpenToRead(const Path& path) {
   return file;
 }
 
-bool IsSideFile(const Path& path) {
-  if (!fs::is_regular_file(path)) return false;
-  std::string start(kArchiveMagic.size(), '\0');
-  start.resize(std::fread(start.data(), 1, start.size(), OpenToRead(path).get()));
-  // One that was cut short is still ours.
-  return kArchiveMagic.substr(0, start.size()) == start;
+// Also by a link that leads nowhere.
+bool IsTaken(const Path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  if (!fs::status_known(status)) FailOn("write", path, error.message());
+  return fs::exists(status);
+}
+
+// A link does not count, because it may lead out of the model's folder.
+bool IsCopyOf(const Path& path, const Path& original) {
+  if (!fs::is_regular_file(fs::symlink_status(path))) return false;
+  if (fs::file_size(path) != fs::file_size(original)) return false;
+  const auto next_piece = [](const OpenFile& file) {
+    std::string piece(256 << 10, '\0');
+    piece.resize(std::fread(piece.data(), 1, piece.size(), file.get()));
+    return piece;
+  };
+  const OpenFile first = OpenToRead(path);
+  const OpenFile second = OpenToRead(original);
+  while (true) {
+    const std::string piece = next_piece(first);
+    if (piece != next_piece(second)) return false;
+    if (piece.empty()) return true;
+  }
+}
+
+std::string Hexadecimal(uint64_t number) {
+  std::string digits;
+  for (int shift = 60; shift >= 0; shift -= 4) digits += "0123456789abcdef"[number >> shift & 15];
+  return digits;
 }
 
 Path DraftOf(Path path) {
@@ -78,14 +102,9 @@ Path Locate(const Path& model, const std::string& name) {
 
 }  // namespace
 
-SideFileWriter::SideFileWriter(Path path)
-    : path_(std::move(path)), draft_(DraftOf(path_)), file_(nullptr, std::fclose) {
-  std::error_code error;
-  if (fs::exists(path_, error) && !IsSideFile(path_)) {
-    FailOn("write", path_, "something else has that name. Move it, or name the model differently");
-  }
-  file_ = Open(draft_, /*writes=*/true);
-  if (!file_) FailOn("write", path_, std::strerror(errno));
+SideFileWriter::SideFileWriter(Path stem)
+    : stem_(std::move(stem)), draft_(DraftOf(stem_)), file_(Open(draft_, /*writes=*/true)) {
+  if (!file_) FailOn("write", draft_, std::strerror(errno));
 }
 
 SideFileWriter::~SideFileWriter() {
@@ -96,12 +115,21 @@ SideFileWriter::~SideFileWriter() {
 
 void SideFileWriter::Write(const void* data, size_t bytes) {
   if (std::fwrite(data, 1, bytes, file_.get()) != bytes) {
-    FailOn("write", path_, std::strerror(errno));
+    FailOn("write", draft_, std::strerror(errno));
   }
 }
 
-void SideFileWriter::Commit() {
+std::string SideFileWriter::Close(uint64_t checksum) {
+  path_ = Path(stem_) += Text("_", Hexadecimal(checksum), ".bin");
   if (std::fclose(file_.release()) != 0) FailOn("write", path_, std::strerror(errno));
+  if (IsTaken(path_) && !IsCopyOf(path_, draft_)) {
+    FailOn("write", path_, "something else has that name. Move it, or name the model differently");
+  }
+  return path_.filename().u8string();
+}
+
+void SideFileWriter::Publish() {
+  if (IsTaken(path_)) return;  // The same compilation was made before.
   std::error_code error;
   fs::rename(draft_, path_, error);
   if (error) FailOn("write", path_, error.message());

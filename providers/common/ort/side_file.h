@@ -10,19 +10,25 @@ namespace epforge {
 using Path = std::filesystem::path;
 using OpenFile = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
-// It takes the place of an earlier side file only once it is complete, and of no other file.
+// The file is named after its content, so that no compilation needs the name of another's. It
+// replaces nothing, and nothing is left of it unless it is published.
 class SideFileWriter {
  public:
-  explicit SideFileWriter(Path path);
+  // The file's path is `stem`, its checksum and an extension.
+  explicit SideFileWriter(Path stem);
   SideFileWriter(const SideFileWriter&) = delete;
   ~SideFileWriter();
 
   void Write(const void* data, size_t bytes);
-  void Commit();
+  // Gives the file's name. Fails if something with another content has that name.
+  std::string Close(uint64_t checksum);
+  // Gives the closed file that name.
+  void Publish();
 
  private:
-  const Path path_;
+  const Path stem_;
   const Path draft_;
+  Path path_;
   OpenFile file_;
 };
 
