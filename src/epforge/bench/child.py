@@ -17,7 +17,7 @@ from epforge.base.text import short
 from epforge.bench.bandwidth import read_bandwidth
 from epforge.bench.inputs import read_model
 from epforge.bench.openvino_peer import OpenVinoSession, import_openvino
-from epforge.bench.per_node import profile
+from epforge.bench.per_node import profile, profile_kernels
 from epforge.bench.results import Accuracy, Latency, Peer, Race, Side, Startup, Task, with_threads
 from epforge.bench.runners import Runner, make_runner
 from epforge.models.decoder_layout import find_layout
@@ -67,7 +67,12 @@ def race(task: Task) -> Race:
         raise CheckError(NOTHING_TAKEN)
     ours = make_runner(task, session, plugin)
     judge = functools.partial(_judge, task, expected, truth)
-    accuracy = judge(ours, plugin.precision_with(task.options))
+    precision = plugin.precision_with(task.options)
+    accuracy = judge(ours, precision)
+    if task.on_hardware and plugin.has_own_memory:
+        # A device's provider may tune itself in its second run, and replay a capture from its
+        # third. Those later runs are the ones to time, so they are judged too.
+        accuracy = judge(ours, precision)
 
     peer, peers = _open_peer(task, judge) if task.openvino else (None, [])
     runs = [each.repeat for each in (ours, cpu, *peers)]
@@ -193,6 +198,10 @@ def _time(work: Callable[[], object]) -> float:
 
 def per_node(task: Task) -> dict[str, Any]:
     return profile(task, load_plugin(task.library, task.provider_name))
+
+
+def kernels(task: Task) -> dict[str, Any]:
+    return profile_kernels(task, load_plugin(task.library, task.provider_name))
 
 
 def start_up(task: Task, side: Side) -> Startup:

@@ -68,19 +68,7 @@ def measure(
     shapes = {} if workload.steps else {name: each.shape for name, each in feeds[-1].items()}
     rows = []
     for threads in method.threads:
-        task = Task(
-            provider.library.absolute(),
-            provider.provider_name,
-            method.options,
-            workload.model.absolute(),
-            workload.original and workload.original.absolute(),
-            feeds,
-            threads,
-            method.seconds,
-            method.rtol,
-            workload.steps,
-            method.openvino,
-        )
+        task = _task(provider, workload, method, feeds, threads)
         row: dict[str, Any] = {"provider": provider.name, "model": workload.name}
         row |= {"title": workload.title, "inputs": described(shapes)}
         with progress.step(f"Measuring {workload.title} on {provider.name}, threads: {threads}"):
@@ -92,6 +80,38 @@ def measure(
                 raise type(error)(f"{workload.title}: {error.message}", error.hint) from None
         rows.append(row | {"threads": threads, "ran_on": provider.runtime.kind} | figures)
     return rows
+
+
+def costliest_kernels(
+    provider: BuiltProvider, workload: Workload, method: Method
+) -> dict[str, Any]:
+    """On this machine, and with the first of the numbers of threads."""
+    task = _task(
+        provider, workload, method, [workload.feeds(workload.first_seed)], method.threads[0]
+    )
+    try:
+        return dict(_in_child(provider, method, "kernels", task))
+    except (EpforgeError, OSError) as error:
+        return {"status": "failed", "message": str(error)}
+
+
+def _task(
+    provider: BuiltProvider, workload: Workload, method: Method, feeds: list["Feeds"], threads: int
+) -> Task:
+    return Task(
+        provider.library.absolute(),
+        provider.provider_name,
+        method.options,
+        workload.model.absolute(),
+        workload.original and workload.original.absolute(),
+        feeds,
+        threads,
+        method.seconds,
+        method.rtol,
+        workload.steps,
+        method.openvino,
+        provider.runtime.kind == "hardware",
+    )
 
 
 def _figures_there(provider: BuiltProvider, task: Task, method: Method) -> dict[str, Any]:

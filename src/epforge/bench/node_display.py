@@ -22,6 +22,7 @@ def print_nodes(row: Row) -> None:
     name, groups = row["provider"], row["per_node"]["groups"]
     is_timed = row["ran_on"] == "hardware"
     is_counted = any(group["calls"] is not None for group in groups)
+    is_tuned = any(group.get("candidates") for group in groups)
     print(f"\n{printable(row['title'])} by node, threads: {row['threads']}")
     if not row["per_node"]["has_kernels"]:
         print(
@@ -45,10 +46,17 @@ def print_nodes(row: Row) -> None:
         ]
 
     shown = [group for group in groups if group["nodes"] or is_timed]
-    rows = [cells(_label(group), [group]) for group in sorted(shown, key=cost, reverse=True)]
-    headings = ["Node", "Operators", *["Calls", "MB"] * is_counted]
+    rows = [
+        cells([*_label(group), *[_candidates(group)] * is_tuned], [group])
+        for group in sorted(shown, key=cost, reverse=True)
+    ]
+    headings = ["Node", "Operators", *["Algorithm"] * is_tuned, *["Calls", "MB"] * is_counted]
     headings += [f"{name}, ms", "CPU, ms", "Speed-up"] if is_timed else ["CPU, ms"]
-    print_table(headings, [*rows, cells(["All", ""], groups)])
+    print_table(headings, [*rows, cells(["All", "", *[""] * is_tuned], groups)])
+
+
+def _candidates(group: Row) -> str:
+    return printable(", ".join(group.get("candidates", ())))
 
 
 def _label(group: Row) -> list[str]:

@@ -30,6 +30,8 @@ class Unit:
     #: Of a vendor's library, if the provider counts them.
     calls: int | None = None
     bytes: int | None = None
+    #: The algorithms that the provider's tuning chose.
+    candidates: list[str] = field(default_factory=list)
 
 
 class Flow:

@@ -1,4 +1,4 @@
-"""The child process's part of `bench --per-node`: it profiles both sides, and matches them."""
+"""The child process's part of `bench --per-node` and of `certify`'s kernels: it takes profiles."""
 
 import tempfile
 import time
@@ -9,6 +9,7 @@ from typing import Any
 import onnx
 
 from epforge.base.child import announce
+from epforge.bench.kernels import rank_kernels
 from epforge.bench.node_groups import Flow, Unit, groups
 from epforge.bench.profiles import (
     Event,
@@ -22,43 +23,29 @@ from epforge.bench.profiles import (
 from epforge.bench.results import Task, with_threads
 from epforge.bench.runners import make_runner
 from epforge.models.user.graphs import all_nodes, node_name
-from epforge.models.user.offered import offer
+from epforge.models.user.offered import PlacedNode, offer
 from epforge.models.user.subject import Subject
 from epforge.smoke.plugin import Plugin, open_profiled
 
 #: A profile has an event for each node of each run, and this many are read in a few seconds.
 _MOST_EVENTS = 100_000
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 100
+#: ORT lays out its memory anew after the first run, and a provider may tune itself in the second.
+_WARM_UP_RUNS = 3
+_SHOWN_ARGUMENTS = ("op_name", "kernel", "candidate", "calls", "bytes")
 
 
 def profile(task: Task, plugin: Plugin) -> dict[str, Any]:
     """The `per_node` of a row of the report, and under `trace` each side's events."""
     announce("profiling the model")
-    options = with_threads(task.options, task.threads)
     with tempfile.TemporaryDirectory(prefix="epforge-") as scratch:
         folder = Path(scratch)
-        offered = offer(plugin, Subject(task.model, options=options), folder)
-        placed = [node for node in offered.nodes if node.scope.parent is None]
-        partitions = {place: node.partition for place, node in enumerate(placed) if node.partition}
-        described = [
-            {
-                "name": node_name(node.proto),
-                "op_type": node.proto.op_type,
-                "on_provider": node.partition is not None,
-            }
-            for node in placed
-        ]
-        # A model's own names may be absent, repeated, or such as ORT's profile cannot hold.
-        for number, node in enumerate(all_nodes(offered.model.graph.node)):
-            node.name = f"inner_{number}"
-        for place, each in enumerate(placed):
-            each.proto.name = name_for(place)
-        (model := folder / "named.onnx").write_bytes(offered.model.SerializeToString())
-
+        model, placed, described = _name_nodes(task, plugin, folder)
         ours = _repeats(task, model, plugin, len(placed))
         theirs = _repeats(task, model, None, len(placed))
         final = onnx.load(folder / "final.onnx", load_external_data=False).graph
 
+    partitions = {place: node.partition for place, node in enumerate(placed) if node.partition}
     flow = Flow([node.proto for node in placed])
     on_cpu = cpu_units(theirs, flow, final)
     on_provider = provider_units(ours, flow, task.provider_name, partitions)
@@ -76,13 +63,46 @@ def profile(task: Task, plugin: Plugin) -> dict[str, Any]:
     }
 
 
+def profile_kernels(task: Task, plugin: Plugin) -> dict[str, Any]:
+    """The `kernels` of a row of `certify`. ORT's CPU provider does not run."""
+    announce("profiling the model")
+    with tempfile.TemporaryDirectory(prefix="epforge-") as scratch:
+        model, placed, described = _name_nodes(task, plugin, Path(scratch))
+        return rank_kernels(_repeats(task, model, plugin, len(placed)), described)
+
+
+def _name_nodes(
+    task: Task, plugin: Plugin, folder: Path
+) -> tuple[Path, list[PlacedNode], list[dict[str, Any]]]:
+    """A model whose nodes are called by their places, those nodes, and what a report calls them."""
+    options = with_threads(task.options, task.threads)
+    offered = offer(plugin, Subject(task.model, options=options), folder)
+    placed = [node for node in offered.nodes if node.scope.parent is None]
+    described = [
+        {
+            "name": node_name(node.proto),
+            "op_type": node.proto.op_type,
+            "on_provider": node.partition is not None,
+        }
+        for node in placed
+    ]
+    # A model's own names may be absent, repeated, or such as ORT's profile cannot hold.
+    for number, node in enumerate(all_nodes(offered.model.graph.node)):
+        node.name = f"inner_{number}"
+    for place, each in enumerate(placed):
+        each.proto.name = name_for(place)
+    (model := folder / "named.onnx").write_bytes(offered.model.SerializeToString())
+    return model, placed, described
+
+
 def _repeats(task: Task, model: Path, plugin: Plugin | None, nodes: int) -> list[list[Event]]:
     options = with_threads(task.options, task.threads)
     final = None if plugin else model.with_name("final.onnx")
     session = open_profiled(model, plugin, options, task.threads, final)
     runner = make_runner(task, session, plugin)
     runner.result(task.feeds[-1])
-    runner.repeat()  # ORT lays out its memory anew after the first run.
+    for _ in range(_WARM_UP_RUNS - 1):
+        runner.repeat()
     runs = task.steps.new if task.steps and task.steps.phase == "decoding" else 1
     most = min(_MOST_EVENTS // (nodes * runs), _MOST_REPEATS)
     deadline, count = time.perf_counter() + task.seconds / 2, 0
@@ -103,6 +123,7 @@ def _describe(group: list[Unit], own: set[Unit], nodes: Sequence[object]) -> dic
         "provider_seconds": sum(unit.seconds for unit in ours),
         "cpu_seconds": sum(unit.seconds for unit in theirs),
         "cpu_kernels": [unit.title for unit in theirs],
+        "candidates": list(dict.fromkeys(name for unit in ours for name in unit.candidates)),
         "calls": sum(unit.calls or 0 for unit in counted) if counted else None,
         "bytes": sum(unit.bytes or 0 for unit in counted) if counted else None,
     }
@@ -121,7 +142,7 @@ def _timeline(
         name, given = name_of(event), event["args"]
         places = known.get(name) or places_in(f"{name} {given.get('fused_up_to', '')}")
         names = [nodes[place]["name"] for place in sorted(places)]
-        shown = {key: given[key] for key in ("op_name", "kernel", "calls", "bytes") if key in given}
+        shown = {key: given[key] for key in _SHOWN_ARGUMENTS if key in given}
         timeline.append(
             {
                 "name": min((nodes[place]["name"] for place in places_in(name)), default=None)

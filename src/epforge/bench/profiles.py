@@ -48,7 +48,7 @@ def read_repeats(profile: Path, count: int, runs_in_each: int) -> list[list[Even
     return repeats
 
 
-def _seconds(event: Event) -> float:
+def seconds_of(event: Event) -> float:
     return float(event["args"].get("nanoseconds", event["dur"] * 1000)) / 1e9
 
 
@@ -69,7 +69,7 @@ def _units(repeats: Sequence[list[Event]], key: Callable[[Event], str]) -> dict[
     for events in repeats:
         sums: dict[str, float] = defaultdict(float)
         for event in events:
-            sums[key(event)] += _seconds(event)
+            sums[key(event)] += seconds_of(event)
             if key(event) not in units:
                 units[key(event)] = Unit(event["args"].get("op_name", ""), seconds=float("inf"))
         for name, seconds in sums.items():
@@ -78,6 +78,8 @@ def _units(repeats: Sequence[list[Event]], key: Callable[[Event], str]) -> dict[
         unit = units[key(event)]
         unit.calls = (unit.calls or 0) + int(event["args"]["calls"])
         unit.bytes = (unit.bytes or 0) + int(event["args"]["bytes"])
+    for event in (each for each in repeats[-1] if each["args"].get("candidate")):
+        units[key(event)].candidates.append(event["args"]["candidate"])
     return units
 
 
@@ -129,7 +131,7 @@ def provider_units(
     # Without kernels, the provider's nodes have only one time among them.
     rest = Unit("Between kernels", set() if any(kernels) else set(partitions))
     rest.seconds = min(
-        max(sum(map(_seconds, filter(is_partition, outer))) - sum(map(_seconds, inner)), 0)
+        max(sum(map(seconds_of, filter(is_partition, outer))) - sum(map(seconds_of, inner)), 0)
         for outer, inner in zip(nodes, kernels, strict=True)
     )
     units = [*named.values(), rest]

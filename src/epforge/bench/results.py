@@ -44,6 +44,8 @@ class Task:
     #: For a decoder, whose `feeds` then hold only the tokens.
     steps: Steps | None = None
     openvino: bool = False
+    #: An emulator's times say nothing, so it is spared the warm-up.
+    on_hardware: bool = True
 
 
 @dataclass(frozen=True)
