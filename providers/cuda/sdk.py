@@ -122,7 +122,9 @@ def find_certification() -> Certification:
         chips = tuple(gpu.name for gpu in query_driver().gpus)
     except HostError:  # EPFORGE_CUDA_LIBRARY_PATH may lead the library to another driver.
         chips = ()
-    return Certification(chips, tf32_option="use_tf32")
+    return Certification(
+        chips, tf32_option="use_tf32", full_bench=True, capture_option="enable_cuda_graph"
+    )
 
 
 def diagnose(options: argparse.Namespace) -> list[Check]:

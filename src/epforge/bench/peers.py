@@ -1,28 +1,20 @@
 """The provider against another runtime, which the provider's own sdk.py knows how to open."""
 
-from collections.abc import Callable
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from epforge.base.arrays import Feeds
 from epforge.base.child import Child, announce
-from epforge.base.errors import CheckError, EpforgeError, HostError
-from epforge.bench.child import take_turns
-from epforge.bench.inference import Method, Workload
+from epforge.base.errors import EpforgeError, HostError
+from epforge.bench.contest import Contest, Run, Terms
 from epforge.build.providers import Provider, load_sdk
 from epforge.runtime.built import BuiltProvider
-from epforge.smoke.plugin import load_plugin, open_on_cpu
-from epforge.verify.compare import NETWORK_TOLERANCE, network_error
+from epforge.smoke.plugin import load_plugin
 
 
 def compare_with_peer(
-    built: BuiltProvider, provider: Provider, name: str, workload: Workload, method: Method
+    built: BuiltProvider, provider: Provider, name: str, terms: Terms
 ) -> dict[str, Any]:
-    child = Child(built.environment, method.timeout + method.seconds)
-    task = built, provider, name, workload.model, workload.feeds(0), method.seconds
+    child = Child(built.environment, terms.timeout + terms.seconds)
+    task = built, provider, name, terms.contest, terms.precision
     try:
         return {"status": "passed", "latency": child.call(_race, *task).result()}
     except HostError as error:
@@ -32,22 +24,16 @@ def compare_with_peer(
 
 
 def _race(
-    built: BuiltProvider, provider: Provider, name: str, model: Path, feeds: Feeds, seconds: float
+    built: BuiltProvider, provider: Provider, name: str, contest: Contest, precision: str
 ) -> dict[str, Any]:
     announce(f"opening {name}")
     # It goes first, because a runtime may insist on loading its own copy of a vendor's library.
-    peer = load_sdk(provider).find_certification().peers[name](model)  # type: ignore[attr-defined]
+    peer = load_sdk(provider).find_certification().peers[name](contest.model)  # type: ignore[attr-defined]
     plugin = load_plugin(built.library, built.provider_name)
-    session = plugin.open(model, allow_cpu=True, timed_threads=1)
-    runs: dict[str, Callable[[], Any]] = {
-        "provider": lambda: session.run(feeds),
-        "peer": lambda: peer(feeds),
-    }
+    session = plugin.open(contest.model, allow_cpu=True, timed_threads=1)
+    sides: dict[str, Run] = {"provider": session.run, "peer": peer}
 
     announce(f"timing {name}")
-    expected = open_on_cpu(model).run(feeds)
-    for side, run in runs.items():
-        error = network_error(list(map(np.asarray, run())), expected)
-        if not error <= NETWORK_TOLERANCE[plugin.precision]:
-            raise CheckError(f"the {side}'s result is off the CPU's by {error:.2g}")
-    return dict(zip(runs, map(asdict, take_turns(list(runs.values()), seconds)), strict=True))
+    for side, run in sides.items():
+        contest.check(side, run, plugin.precision if precision == "fp32" else precision)
+    return contest.time(sides)

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""ResNet-50 and MiniLM in PyTorch, with the weights of their ONNX files.
+"""ResNet-50, BERT and MiniLM in PyTorch, with the weights of their ONNX files.
 
 They call the functions that torchvision's and transformers' modules call, with less Python between
 the calls and with BatchNorm folded. So they are no slower than those.
@@ -14,10 +14,9 @@ import torch
 from onnx import helper, numpy_helper
 from torch.nn import functional
 
-Forward = Callable[[Mapping[str, Any]], Any]
+from epforge.bench.bert import EPSILON, HEADS
 
-_HEADS = 12
-_EPSILON = 1e-12
+Forward = Callable[[Mapping[str, Any]], Any]
 
 
 def _weights(graph: onnx.GraphProto, device: str) -> dict[str, Any]:
@@ -57,7 +56,7 @@ def resnet50(graph: onnx.GraphProto, device: str) -> Forward:
     return forward
 
 
-def minilm(graph: onnx.GraphProto, device: str) -> Forward:
+def bert(graph: onnx.GraphProto, device: str) -> Forward:
     weights = _weights(graph, device)
     # The export keeps the name of a layer's bias, and not of the matrix before it.
     matrices = {node.output[0]: node.input[1] for node in graph.node if node.op_type == "MatMul"}
@@ -72,7 +71,7 @@ def minilm(graph: onnx.GraphProto, device: str) -> Forward:
 
     def norm(x: Any, name: str) -> Any:
         scale, bias = weights[f"{name}.LayerNorm.weight"], weights[f"{name}.LayerNorm.bias"]
-        return functional.layer_norm(x, scale.shape, scale, bias, _EPSILON)
+        return functional.layer_norm(x, scale.shape, scale, bias, EPSILON)
 
     def embed(ids: Any, name: str) -> Any:
         return functional.embedding(ids, weights[f"embeddings.{name}_embeddings.weight"])
@@ -81,11 +80,11 @@ def minilm(graph: onnx.GraphProto, device: str) -> Forward:
         positions = weights["embeddings.position_ids"][:, : feeds["input_ids"].shape[1]]
         x = embed(feeds["input_ids"], "word") + embed(feeds["token_type_ids"], "token_type")
         x = norm(x + embed(positions, "position"), "embeddings")
-        mask = (1.0 - feeds["attention_mask"][:, None, None]) * torch.finfo(x.dtype).min
+        mask = (1 - feeds["attention_mask"][:, None, None].to(x.dtype)) * torch.finfo(x.dtype).min
         for layer in (f"encoder.layer.{number}" for number in range(depth)):
             heads = [
                 linear(x, f"{layer}.attention.self.{name}")
-                .unflatten(2, (_HEADS, -1))
+                .unflatten(2, (HEADS, -1))
                 .transpose(1, 2)
                 for name in ("query", "key", "value")
             ]
@@ -97,3 +96,7 @@ def minilm(graph: onnx.GraphProto, device: str) -> Forward:
         return x
 
     return forward
+
+
+#: It is a smaller BERT, with as many heads.
+minilm = bert

@@ -7,17 +7,18 @@ from itertools import zip_longest
 from typing import Any
 
 from epforge.base.text import plural, printable
-from epforge.certify.timing import comparisons
+from epforge.certify.timing import comparisons, omissions
 from epforge.conformance.groups import ALL_GROUPS, WHOLE_MODELS
 
 Report = Mapping[str, Any]
 
 #: GitHub takes 65,536 characters in an issue.
 _MOST_FAILURES, _LONGEST_TEXT = 25, 600
+_MOST_KINDS, _MOST_OMISSIONS = 6, 8
 
 
 def render_markdown(report: Report) -> str:
-    sections = [_heading, _summary, _failures, _models, _bench, _doctor]
+    sections = [_heading, _summary, _failures, _models, _bench, _kernels, _doctor]
     return "\n\n".join(block for section in sections for block in section(report)) + "\n"
 
 
@@ -127,7 +128,10 @@ def _models(report: Report) -> Iterator[str]:
 
 def _bench(report: Report) -> Iterator[str]:
     rows = []
+    omitted: dict[str, list[str]] = {}
     for row in (each for each in report["bench"] if each["status"] == "passed"):
+        for sentence in omissions(row):
+            omitted.setdefault(sentence, []).append(row["model"])
         start = [row["title"], f"{row['accuracy']['error']:.1e}"]
         rows += [
             [*start, title, f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.2f}"]
@@ -136,6 +140,39 @@ def _bench(report: Report) -> Iterator[str]:
     if rows:
         yield "## Benchmark"
         yield _table(["Model", "Error", "Against", "Theirs, ms", "Ours, ms", "Speed-up"], rows)
+    if omitted:
+        shown = list(omitted.items())[:_MOST_OMISSIONS]
+        yield "\n".join(f"- {_text(', '.join(models))}: {_text(why)}" for why, models in shown)
+    if len(omitted) > _MOST_OMISSIONS:
+        yield f"The JSON has {len(omitted) - _MOST_OMISSIONS} more reasons for a missing time."
+
+
+def _kernels(report: Report) -> Iterator[str]:
+    rows = [row for row in report["bench"] if (row.get("kernels") or {}).get("costliest")]
+    if rows:
+        yield "## Costliest kernels"
+        yield "A profiled run waits for each kernel, so these times include the launches."
+    for row in rows:
+        yield f"### {_text(row['title'])}"
+        yield from _kernels_of(row["kernels"])
+
+
+def _kernels_of(profile: Report) -> Iterator[str]:
+    def share(part: Report) -> str:
+        return f"{part['seconds'] / (profile['seconds'] or 1):.1%}"
+
+    def cells(kernel: Report) -> list[str]:
+        nodes = " to ".join(filter(None, [kernel["node"], kernel["fused_up_to"]]))
+        time = f"{kernel['seconds'] * 1e3:.3f}"
+        return [nodes, kernel["kernel"], kernel["candidate"] or "-", time, share(kernel)]
+
+    yield _table(["Nodes", "Kernel", "Algorithm", "ms", "Share"], map(cells, profile["costliest"]))
+    # A network's layers repeat, so the table may hold one kind alone.
+    kinds = ", ".join(
+        f"{each['count']} {each['kernel']} {share(each)}" for each in profile["kinds"][:_MOST_KINDS]
+    )
+    total = f"{profile['seconds'] * 1e3:.3f} ms in {plural(profile['count'], 'kernel')}"
+    yield _text(f"In all, {total}. The costliest kinds: {kinds}.")
 
 
 def _doctor(report: Report) -> Iterator[str]:

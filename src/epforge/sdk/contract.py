@@ -95,6 +95,11 @@ class Certification:
     tf32_option: str = ""
     #: Further runtimes to time, by name. One that raises `HostError` is skipped.
     peers: Mapping[str, Peer] = field(default_factory=dict)
+    #: On hardware, also time BERT, float16, batch 32 and each kernel. The provider that
+    #: `stands_in_for` names is then a peer, and gets `tf32_option` too.
+    full_bench: bool = False
+    #: That provider's option for capturing a graph. With one, it is also timed so.
+    capture_option: str = ""
 
 
 @dataclass(frozen=True)

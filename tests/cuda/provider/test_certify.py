@@ -33,3 +33,4 @@ def test_the_double_is_measured_but_gets_no_speed_up(built, double, tmp_path, mo
     assert (row["status"], row["ran_on"], row["speedup"]) == ("passed", "emulated", None)
     assert row["accuracy"]["error"] <= row["accuracy"]["allowed"]
     assert row["pytorch"]["status"] == "skipped"
+    assert (row["peers"], row["kernels"]) == ({}, None)
