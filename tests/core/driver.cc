@@ -15,6 +15,7 @@
 #include "import/import_node.h"
 #include "import/registry.h"
 #include "passes/decompose.h"
+#include "passes/elementwise.h"
 #include "passes/folding.h"
 #include "passes/host.h"
 #include "passes/layout.h"
@@ -81,6 +82,9 @@ class Driver {
         {"resolve", [&] { Resolve(graph_, *backend_); }},
         {"specialize", [&] { Specialize(graph_, *backend_); }},
         {"epilogues", [&] { FuseEpilogues(graph_, accepts); }},
+        {"activations", [&] { FuseActivations(graph_, accepts); }},
+        {"sums", [&] { FuseSums(graph_, accepts); }},
+        {"chains", [&] { FuseChains(graph_, accepts); }},
         {"layout", [&] { ToChannelsLast(graph_); }},
         {"memory", [&] { ShowMemory(); }},
         {"bytes", [&] { ShowBytes(); }},

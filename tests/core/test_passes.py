@@ -164,7 +164,8 @@ QUANTIZED = """
 def test_folding_needs_no_shapes_and_the_result_can_be_planned(core):
     text = QUANTIZED + "output %y"
     form = "Quantization{scales=[0.5] zero_points=[0] axis=0}"
-    fused = f"MatMul(%x, %w) Epilogue{{low=0 high=inf}} quantized input=0 {form} input=1 {form}"
+    relu = "Epilogue{low=0 high=inf activation=none}"
+    fused = f"MatMul(%x, %w) {relu} quantized input=0 {form} input=1 {form}"
     core.becomes(text, "fold verify", f"%y: int8 = {fused} output {form}")
     [planned] = core.ops(text.replace("?", "7"), "fold specialize verify-planned")
     assert planned.startswith("%y: int8[7, 1] = MatMul(%x, %w)")
@@ -188,7 +189,8 @@ def test_a_product_absorbs_its_bias_its_residual_and_its_activation(core):
         %y: float = Clip(%sum) Bounds{low=0 high=6}
         output %y
     """
-    expected = "%y: float[3, 2] = MatMul(%x, %w, %bias, %x) Epilogue{residual low=0 high=6}"
+    epilogue = "Epilogue{residual low=0 high=6 activation=none}"
+    expected = f"%y: float[3, 2] = MatMul(%x, %w, %bias, %x) {epilogue}"
     core.becomes(text, "specialize epilogues verify-planned", expected)
 
 

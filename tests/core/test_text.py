@@ -17,7 +17,7 @@ input %table: float[9, 9] constant weight=0
 constant %p: int64[2] = {-9223372036854775808, 9223372036854775807}
 %a: float[], %b: double[0] = Split(%x; %p) Axis{axis=-1} small on_host "a \"node\"\n\\ 名"
 constant %w: int4[3] weight=1 shared = {-8, 7, 0}
-%c: int8 = Conv(%x, %w, %a) Window{kernel=[3] strides=[1] dilations=[2] pads_begin=[0] pads_end=[1] output_padding=[0] groups=2 count_pads channels_last auto_pad=same_lower ceil_mode counts_overhang} Epilogue{residual low=0 high=inf} Packed{count=1 handle=7} quantized input=1 Quantization{scales=[0.100000001, 2] zero_points=[0, -1] axis=0} output Quantization{scales=[1] zero_points=[3] axis=0}
+%c: int8 = Conv(%x, %w, %a) Window{kernel=[3] strides=[1] dilations=[2] pads_begin=[0] pads_end=[1] output_padding=[0] groups=2 count_pads channels_last auto_pad=same_lower ceil_mode counts_overhang} Epilogue{residual low=0 high=inf activation=gelu_tanh} Packed{count=1 handle=7} quantized input=1 Quantization{scales=[0.100000001, 2] zero_points=[0, -1] axis=0} output Quantization{scales=[1] zero_points=[3] axis=0}
 %d: float = MatMul(%x, %table) dynamic
 constant %n: float[3] = {nan, -inf, 1.40129846e-45}
 %e: float = PadOrCrop(%n; %p, _, %p) Bordering{begin=[-1] end=[2] value=0.5 mode=wrap}
@@ -34,7 +34,7 @@ constant %n: float[3] = {nan, -inf, 1.40129846e-45}
 %r: float = Reshape(%x) Reshaping{rule=per_channel axis=0}
 %s: int64 = Shape(%any) AxisRange{start=1 end=-1}
 %t: float = GridSample(%x, %x) Sampling{interpolation=cubic border=reflect aligns_corners}
-%u: float = Attention(%x, %x, %x) Attending{scale=2 has_bias has_mask hides_where_true fill=-inf adds_last zeroes_nan keys_are_rows layers=[2, 0, 1]}
+%u: float = Attention(%x, %x, %x) Attending{scale=2 has_bias has_mask hides_where_true fill=-inf adds_last zeroes_nan keys_are_rows layers=[2, 0, 1] interleaved}
 %v: float = ScatterND(%x, %p, %x) Merging{merge=max axis=1}
 %y: int64 = TopK(%x; %p) Ranking{descending axis=-1 count=3}
 %z: float = CumSum(%x; %p) Scanning{exclusive reverse axis=0}
@@ -43,6 +43,8 @@ constant %n: float[3] = {nan, -inf, 1.40129846e-45}
 %ac: float = CausalAttention(%x, %x, %x, %p) Causality{scale=0.5 window=3 cap=30}
 %ad: float = Rotary(%x, %x, %x) Rotating{interleaved may_be_partial first_head=2 heads=1}
 %ae: float = Unpack(%x) Blocks{bits=8 is_signed size=16 depth=40 accuracy_level=4}
+%af: float = SumNorm(%x, %x) Summing{axis=1 epsilon=0.5 addends=1}
+%ag: float = Chain(%x, %x) Chaining{kinds="Clip Sub" left=[-1, 1] right=[-2, -1] numbers=[0, 6, 0, 0]}
 output %c, %x
 """  # noqa: E501
 

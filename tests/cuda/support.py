@@ -1,9 +1,11 @@
 """The host double of NVIDIA's libraries: building it, and reading what it saw."""
 
 import ctypes
+import multiprocessing
 import os
 import shutil
 import subprocess
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from orchestrator.support import cmake_setting
 
 from epforge.base.files import fingerprint, locked, sha256
 from epforge.sdk.toolchain import find_compiler
+from epforge.smoke.plugin import load_plugin
 
 SOURCES = Path(__file__).with_name("double")
 PROVIDER = Path(__file__).parents[2] / "providers/cuda"
@@ -95,3 +98,15 @@ class Double:
         finally:
             for name in variables:
                 del os.environ[name]
+
+
+def in_new_process(built, double, function, *arguments):
+    """`function(plugin, double, *arguments)`, where nothing has been tuned yet."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        target = built.library, built.provider_name, double.folder
+        return pool.submit(_call, *target, function, arguments).result()
+
+
+def _call(library, name, folder, function, arguments):
+    os.environ[LIBRARY_PATH] = str(folder)
+    return function(load_plugin(library, name), Double(folder), *arguments)

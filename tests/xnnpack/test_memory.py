@@ -16,13 +16,12 @@ import pytest
 from sessions.support import APART, SHARING, WEIGHT_BYTES
 from support.models import floats, parse
 
+from epforge.conformance.judge import Judge
 from epforge.conformance.quantized import quantized_cases
 from epforge.conformance.random_cases import random_case
-from epforge.conformance.tolerance import tolerance_for
 from epforge.models import layers
 from epforge.models.builder import GraphBuilder
 from epforge.smoke.plugin import load_plugin, open_on_cpu
-from epforge.verify.compare import check_close
 
 MB = 1e6
 
@@ -195,9 +194,9 @@ def fenced_operators(plugin):
             continue
         print(case.name, flush=True)
         run = case.runs[0]
-        outputs = run_fenced(session, run.feeds, run.expected)
-        for actual, expected in zip(outputs, run.expected, strict=True):
-            check_close(actual, expected, tolerance_for(case, "fp32"), case.steps)
+        # A case that has only bounds gives no shapes.
+        outputs = run_fenced(session, run.feeds, run.expected or session.run(run.feeds))
+        Judge(case).check(run, outputs)
         ran += 1
     return ran
 

@@ -1,7 +1,7 @@
 """Load a provider library into ONNX Runtime, and open sessions that prove where their nodes run.
 
-No other module opens a session. ORT has several ways to fall back to the CPU without raising, and
-this module closes them all.
+No other module opens a session on a plugin. ORT has several ways to fall back to the CPU without
+raising, and this module closes them all.
 """
 
 import importlib

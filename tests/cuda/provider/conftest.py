@@ -1,12 +1,15 @@
 """The CUDA provider: on the GPU if there is one, and else on the host double."""
 
 import gc
+import itertools
 
 import pytest
 from cuda.support import LIBRARY_PATH, Double, build_double
 
 from epforge.runtime.built import read_built_providers
 from epforge.smoke.plugin import load_plugin
+
+_versions = itertools.count(2)
 
 
 @pytest.fixture(scope="session")
@@ -46,3 +49,9 @@ def double(request, loaded, cuda):
     assert request.node.get_closest_marker("emulated"), "a test of the double must be so marked"
     gc.collect()  # An earlier test's session must not end while calls are being counted.
     return loaded[1] or pytest.skip("this process runs on a GPU")
+
+
+@pytest.fixture
+def no_choices(monkeypatch):
+    """On the double, sessions find nothing that an earlier test has tuned."""
+    monkeypatch.setenv("CUDA_DOUBLE_CUBLAS_VERSION", str(next(_versions)))

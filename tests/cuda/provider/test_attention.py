@@ -44,6 +44,9 @@ def feeds_for(heads, new, capacity, lengths):
         (19, 1, [300], ""),
         (5, 8, [260], ", softcap=2.0"),
         (2, 7, [500], ", local_window_size=125"),
+        (3, 70, [200], ""),
+        (2, 33, [33, 20], ", softcap=2.0"),
+        (2, 130, [300], ", local_window_size=45"),
     ],
 )
 def test_a_cache_in_several_parts(cuda, heads, new, lengths, attributes):
@@ -64,8 +67,29 @@ def test_a_mask_that_hides_whole_parts(cuda, shape, keys):
     assert np.isfinite(y).all(axis=(0, 2)).tolist() == [True, True, False]
 
 
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+@pytest.mark.parametrize("keys", ["Identity", "Transpose<perm=[0,2,1]>"])
+@pytest.mark.parametrize(("depth", "width"), [(5, 7), (64, 64), (72, 128), (128, 40), (127, 65)])
+def test_tiles_of_queries_and_keys(cuda, depth, width, keys, dtype):
+    model = parse(f"""({dtype}[2, 37, {depth}] q, {dtype}[2, a, b] k, {dtype}[2, 131, {width}] v,
+        {dtype}[37, 131] bias) => (y) {{ t = {keys}(k) s = MatMul(q, t)
+        m = Add(s, bias) w = Softmax(m) y = MatMul(w, v) }}""")
+    bias = floats(37, 131)
+    bias[0, :128] = bias[1, 10:] = bias[36] = -np.inf
+    k = floats(2, depth, 131) if keys == "Identity" else floats(2, 131, depth)
+    feeds = {
+        "q": floats(2, 37, depth, seed=1) / 8,
+        "k": k,
+        "v": floats(2, 131, width),
+        "bias": bias,
+    }
+    feeds = {name: x.astype("f" if dtype == "float" else "f2") for name, x in feeds.items()}
+    [y] = Checked(cuda, model).run(**feeds)
+    assert np.isfinite(y).all(axis=(0, 2)).tolist() == [True] * 36 + [False]
+
+
 @pytest.mark.emulated
-def test_a_replay_follows_a_cache_that_is_not_the_longest(cuda, double):
+def test_a_capture_serves_one_bucket_of_each_cache(cuda, double):
     """The longer cache stays in its bucket, while the shorter one leaves its own."""
     model = parse(
         f"""({INPUTS}, float[b, 1, c, 8] pk2, float[b, 1, c, 8] pv2, int32[b] last,
@@ -87,7 +111,7 @@ def test_a_replay_follows_a_cache_that_is_not_the_longest(cuda, double):
         session.ort.run_with_iobinding(binding)
         y = binding.get_outputs()[-1].numpy()
         np.testing.assert_allclose(y, cpu.run(feeds)[-1], atol=1e-5)
-    assert double.count("cuGraphLaunch") - replays == 4
+    assert double.count("cuGraphLaunch") - replays == 2
 
 
 SPELLED_OUT = """(float[4, 8192, 8] q, float[4, 8, 8192] k, float[4, 8192, 8] v) => (y) {

@@ -86,9 +86,9 @@ def test_a_warm_token_is_one_replay(cuda, double, bits):
 @pytest.mark.parametrize(
     ("form", "capacity"), [(genai_decoder, 300), (genai_decoder, None), (optimum_decoder, None)]
 )
-def test_a_bucket_has_one_plan_and_one_capture(cuda, double, tmp_path, monkeypatch, form, capacity):
+def test_a_bucket_has_one_plan_or_one_capture(cuda, double, tmp_path, monkeypatch, form, capacity):
     monkeypatch.chdir(tmp_path)
-    text = Text(cuda, form(sizes=ONE_LAYER), capacity, dump_graphs="1")
+    text = Text(cuda, form(sizes=ONE_LAYER), capacity, dump_graphs="1", deterministic="1")
 
     def cost_of(tokens):
         """The new plans and the new captures."""
@@ -101,7 +101,8 @@ def test_a_bucket_has_one_plan_and_one_capture(cuda, double, tmp_path, monkeypat
     text.step(BORDER - 7)
     assert cost_of(3) == (2, 1 if capacity else 0)
     assert cost_of(4) == (0, 0)
-    assert cost_of(3) == (1, 1 if capacity else 0)
+    # A bound cache has the same shapes in every bucket.
+    assert cost_of(3) == ((0, 1) if capacity else (1, 0))
     assert cost_of(3) == (0, 0)
 
 

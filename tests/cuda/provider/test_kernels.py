@@ -15,7 +15,7 @@ FUSED = "cudnnConvolutionBiasActivationForward"
 PLAIN = "cudnnConvolutionForward"
 BAD_PARAM = 2000
 NOT_SUPPORTED = 3000
-NO_GRAPH = {"enable_cuda_graph": "0"}
+NO_GRAPH = {"enable_cuda_graph": "0", "deterministic": "1"}
 
 
 def with_weights(text, **weights):

@@ -7,14 +7,18 @@ from support.models import parse
 
 NOT_SUPPORTED = 3000
 CUBLAS_NOT_SUPPORTED = 15
+NO_GRADIENT = {"cudnnGetConvolutionBackwardDataWorkspaceSize": NOT_SUPPORTED}
+
+pytestmark = pytest.mark.usefixtures("no_choices")
 
 
 def run(cuda, text, x, **weights):
     model = parse(text)
     model.graph.initializer.extend(numpy_helper.from_array(a, n) for n, a in weights.items())
     session = cuda.open(model, optimize=False)
-    first, replayed = (session.run({"x": x})[0] for _ in range(2))
-    np.testing.assert_array_equal(first, replayed)
+    first, *later = (session.run({"x": x})[0] for _ in range(3))
+    for tuned in later:
+        np.testing.assert_array_equal(first, tuned)
     return first
 
 
@@ -55,6 +59,8 @@ def test_nan_survives_a_layer_and_its_activation(cuda, layer, ending):
         ("Conv<dilations=[2]>", (2, 2, 1), {}),
         ("Conv", (2, 2, 1), {"cudnnConvolutionBiasActivationForward": NOT_SUPPORTED}),
         ("Conv", (2, 2, 1), {"cudnnGetConvolutionForwardWorkspaceSize": NOT_SUPPORTED}),
+        ("ConvTranspose", (2, 2, 1), {}),
+        ("ConvTranspose", (2, 2, 1), NO_GRADIENT),
     ],
 )
 def test_a_float16_sum_is_rounded_only_with_its_bias(cuda, double, layer, shape, lack):

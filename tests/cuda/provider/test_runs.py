@@ -16,13 +16,16 @@ from epforge.smoke.plugin import open_on_cpu
 
 WORK = ("cuLaunchKernel", "cublasLtMatmul", "cudnnConvolutionBiasActivationForward")
 OUT_OF_MEMORY = 2
+#: For tests that count the calls of a second run. Those of tuning are in test_tuning.py.
+UNTUNED = {"deterministic": "1"}
+NO_GRAPH = UNTUNED | {"enable_cuda_graph": "0"}
 
 
 @pytest.mark.emulated
 @pytest.mark.parametrize("name", ["resnet", "bert"])
 def test_a_warm_run_is_one_graph_launch(cuda, double, name):
     network = generate(name)
-    session = cuda.open(network.model)
+    session = cuda.open(network.model, options=UNTUNED)
     for batch in (2, 1):
         feeds = network.feeds(batch=batch)
         for captures in (0, 1):
@@ -37,7 +40,7 @@ def test_a_warm_run_is_one_graph_launch(cuda, double, name):
 @pytest.mark.emulated
 def test_kernels_are_prepared_only_in_a_first_run(cuda, double):
     network = generate("resnet")
-    session = cuda.open(network.model, options={"enable_cuda_graph": "0"})
+    session = cuda.open(network.model, options=NO_GRAPH)
     preparing = ["cublasLtMatmulAlgoGetHeuristic", "cudnnGetConvolutionForwardWorkspaceSize"]
     first, second = (
         double.calls_during(lambda: session.run(network.feeds()), *preparing) for _ in range(2)
@@ -48,7 +51,7 @@ def test_kernels_are_prepared_only_in_a_first_run(cuda, double):
 
 @pytest.mark.emulated
 def test_graphs_can_be_turned_off(cuda, double):
-    checked = Checked(cuda, dense_layer(), options={"enable_cuda_graph": "0"})
+    checked = Checked(cuda, dense_layer(), options=NO_GRAPH)
     expected = {"cuStreamBeginCapture": 0, "cublasLtMatmul": 1}
     for _ in range(2):
         assert double.calls_during(lambda: checked.run(x=floats(3, 16)), *expected) == expected
@@ -63,7 +66,7 @@ def test_graphs_stay_right_when_the_arena_grows(cuda):
 @pytest.mark.emulated
 @pytest.mark.parametrize(("failures", "replays"), [(2, 1), (5, 0)])
 def test_a_capture_that_was_ended_from_outside_fails_no_run(cuda, double, capfd, failures, replays):
-    checked = Checked(cuda, dense_layer())
+    checked = Checked(cuda, dense_layer(), options=UNTUNED)
     checked.run(x=floats(3, 16))
     with double.set(INVALIDATE=1):
         for seed in range(failures):
@@ -87,7 +90,7 @@ def test_a_bound_tensor_can_be_input_and_output(cuda, graph):
 
 @pytest.mark.emulated
 def test_bound_tensors_never_touch_the_host(cuda, double):
-    checked = Checked(cuda, dense_layer())
+    checked = Checked(cuda, dense_layer(), options=UNTUNED)
     expected = {"cuMemcpyHtoDAsync": 0, "cuMemcpyDtoHAsync": 0, "cuStreamSynchronize": 1}
     checked.run(x=floats(3, 16))
     for seed in range(2):
@@ -111,6 +114,7 @@ def test_the_memory_limit_fails_only_the_run_that_passes_it(cuda):
 
 
 @pytest.mark.emulated
+@pytest.mark.usefixtures("no_choices")
 def test_a_session_gives_back_all_that_it_took(cuda, double):
     before = double.count("device bytes")
     network = generate("resnet")
@@ -119,6 +123,7 @@ def test_a_session_gives_back_all_that_it_took(cuda, double):
         ("cublasLtCreate", "cublasLtDestroy"),
         ("cuStreamEndCapture", "cuGraphDestroy"),
         ("cuGraphInstantiate", "cuGraphExecDestroy"),
+        ("cuEventCreate", "cuEventDestroy"),
     ]
 
     def work():
@@ -129,7 +134,7 @@ def test_a_session_gives_back_all_that_it_took(cuda, double):
         gc.collect()
 
     calls = double.calls_during(work, *(name for pair in pairs for name in pair))
-    assert set(calls.values()) == {1}
+    assert all(calls[made] == calls[destroyed] > 0 for made, destroyed in pairs)
     assert double.count("device bytes") == before
 
 
@@ -148,7 +153,7 @@ def test_a_session_gives_back_all_that_it_took(cuda, double):
 )
 def test_a_failed_call_is_named_and_the_session_goes_on(cuda, double, call, status, words):
     network = generate("resnet")
-    checked = Checked(cuda, network.model)
+    checked = Checked(cuda, network.model, options=UNTUNED)
     with double.set(**{call: status}):
         message = error_of(checked.session.run, network.feeds())
     assert call in message
@@ -159,6 +164,8 @@ def test_a_failed_call_is_named_and_the_session_goes_on(cuda, double, call, stat
 def test_a_bad_option_is_named(cuda):
     assert "0 or 1" in error_of(cuda.open, dense_layer(), options={"use_tf32": "yes"})
     assert "use_tf32" in error_of(cuda.open, dense_layer(), options={"use_tf_32": "1"})
+    for name in ("cublas", "cublas-5", "fft"):
+        assert "tiles-32" in error_of(cuda.open, dense_layer(), options={"force_candidate": name})
 
 
 def test_the_manuals_examples_run_as_printed(cuda, pytestconfig, tmp_path, monkeypatch):

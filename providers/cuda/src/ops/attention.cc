@@ -174,15 +174,13 @@ void AttendApart(Launcher& l, const AttentionSizes& s, const Shape& scores) {
 
 Candidates ListAttention(const Launcher& l) {
   const AttentionSizes s(l.operation.graph, l.op);
-  // Our kernels would fill the GPU with blocks whose threads nearly all idle.
-  const bool is_many_small = s.keys < kWarp && s.groups > kManyGroups && !s.HasTooManyScores();
-  const Role ours = is_many_small ? Role::kContender : Role::kUsual;
+  if (s.HasTooManyScores()) return {{Way::kTiles}};
   Candidates all;
-  if (SuitsParts(s) && !IsInterleaved(l.op) && !s.HasTooManyScores()) {
-    all.push_back({Way::kParts, ours});
+  // With many small matrices, our kernels would fill the GPU with threads that nearly all idle.
+  if (s.keys >= kWarp || s.groups <= kManyGroups) {
+    if (SuitsParts(s) && !IsInterleaved(l.op)) all.push_back({Way::kParts});
+    if (SuitsTiles(s)) all.push_back({Way::kTiles});
   }
-  if (SuitsTiles(s)) all.push_back({Way::kTiles, ours});
-  if (s.HasTooManyScores()) return all;
   AddCublas(all, Role::kUsual, /*takes_relu=*/false);
   all.push_back({Way::kDirect, Role::kFallback});
   return all;

@@ -28,7 +28,7 @@ bool IsCandidateName(const std::string& name) {
     if (plain.way != Way::kCublas && plain.way != Way::kCublasRelu) all.push_back(plain);
   }
   AddCublas(all, Role::kUsual, /*takes_relu=*/true);
-  AddConvolutionTiles(all);
+  AddConvolutionTiles(all, /*depth=*/1);
   return std::any_of(all.begin(), all.end(), [&](const auto& each) { return each.Name() == name; });
 }
 
@@ -43,8 +43,10 @@ void AddCublas(Candidates& candidates, Role first, bool takes_relu) {
   }
 }
 
-void AddConvolutionTiles(Candidates& candidates) {
-  for (const int side : {64, 32, 16}) candidates.push_back({Way::kTiles, Role::kContender, side});
+void AddConvolutionTiles(Candidates& candidates, int64_t depth) {
+  for (int side = 64, teams = 1; side >= 16; side /= 2, teams *= 4) {
+    if (depth <= teams * kMaxPlainSum) candidates.push_back({Way::kTiles, Role::kContender, side});
+  }
 }
 
 }  // namespace epforge::cuda

@@ -1,6 +1,7 @@
 // The ways in which an operation can be computed.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,9 @@ struct Candidate {
 // In the order of the fixed rules.
 using Candidates = std::vector<Candidate>;
 
+// A thread that adds more terms than this one after another is less exact than the libraries.
+inline constexpr int64_t kMaxPlainSum = 4096;
+
 // Whether any operation has a candidate of that name.
 bool IsCandidateName(const std::string& name);
 
@@ -54,6 +58,7 @@ bool IsCandidateName(const std::string& name);
 Candidate DirectFor(double terms);
 // cuBLASLt's best suggestion has the role `first`, and its others are contenders.
 void AddCublas(Candidates& candidates, Role first, bool takes_relu);
-void AddConvolutionTiles(Candidates& candidates);
+// For sums of `depth` terms.
+void AddConvolutionTiles(Candidates& candidates, int64_t depth);
 
 }  // namespace epforge::cuda

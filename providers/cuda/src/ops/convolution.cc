@@ -8,8 +8,6 @@
 namespace epforge::cuda {
 namespace {
 
-// Tiles and packs add a sum's terms one after another, which suits no longer sums than this.
-constexpr int64_t kMaxPlainSum = 1 << 15;
 // Of a transposed convolution's products for all its taps.
 constexpr int64_t kMaxShares = 1 << 26;
 
@@ -52,7 +50,7 @@ Candidates ListConvolutions(const Launcher& l) {
   }
   if (IsDepthwise(l)) return all;
   if (HasPatches(l)) AddCublas(all, Role::kContender, EndsInRelu(l.op));
-  if (DepthOf(l) <= kMaxPlainSum) AddConvolutionTiles(all);
+  AddConvolutionTiles(all, DepthOf(l));
   all.push_back(DirectFor(1.0 * DepthOf(l) * l.Out().Count()));
   return all;
 }

@@ -75,9 +75,11 @@ class Search {
     const auto agree = [&](Trial::Data data) {
       return trial_.Agree(timed.program, reference.program, data);
     };
+    const bool keeps_nan = agree(Trial::Data::kNan);
+    if (keeps_nan && agree(Trial::Data::kNumbers)) return true;
     // A library's Relu is expected to lose NaN, so that is worth no warning.
-    if (!agree(Trial::Data::kNan)) return false;
-    if (agree(Trial::Data::kNumbers)) return true;
+    const Way way = timed.candidate.way;
+    if (!keeps_nan && (way == Way::kCudnnRelu || way == Way::kCublasRelu)) return false;
     LogWarning(Text("Tuning passes over ", timed.candidate.Name(), ", whose result differs from ",
                     reference.candidate.Name(), "'s for this operation:\n",
                     Print(trial_.operation().graph))
