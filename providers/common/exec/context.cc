@@ -54,6 +54,13 @@ void* GrowingScratch::Workspace(size_t bytes) {
   return workspace_.get();
 }
 
+bool GrowingScratch::Release() {
+  const bool had_any = block_ || workspace_;
+  block_.reset();
+  workspace_.reset();
+  return had_any;
+}
+
 void GrowingScratch::Settle() {
   outgrown_.clear();
   moved_ = false;
@@ -76,7 +83,13 @@ char* Context::Arena(size_t bytes) {
   if (bytes > SizeOf(arena_) || scratch_.HasMoved()) DropCaptures();
   if (bytes > SizeOf(arena_)) {
     arena_.reset();
-    arena_ = storage_.Take(SizeClass(bytes));
+    try {
+      arena_ = storage_.Take(SizeClass(bytes));
+    } catch (const Error&) {
+      // Earlier plans may have grown it further than this one needs.
+      if (!scratch_.Release()) throw;
+      arena_ = storage_.Take(SizeClass(bytes));
+    }
   }
   return arena_.get();
 }
@@ -103,6 +116,7 @@ std::shared_ptr<CachedKernel> Context::Prepare(Operation operation, size_t& held
 }
 
 void Context::Tune(PreparedKernel& kernel, const Workers& workers) {
+  const Storage::Loan loan(storage_);
   GrowingScratch memory(storage_, rules_, *stream_);
   kernel.Tune(memory, workers);
 }

@@ -26,6 +26,8 @@ class GrowingScratch final : public Scratch {
   bool HasMoved() const { return moved_; }
   // For when the stream has run, and so needs no outgrown block.
   void Settle();
+  // For when nothing refers to its memory. False if it had none.
+  bool Release();
 
  private:
   Storage& storage_;

@@ -54,7 +54,16 @@ size_t SizeClass(size_t bytes) {
 void BlockReleaser::operator()(char* data) const noexcept { storage->Free(data, bytes); }
 
 Block Storage::Take(size_t bytes) {
-  return bytes == 0 ? nullptr : Block(static_cast<char*>(Allocate(bytes)), {this, bytes});
+  if (bytes == 0) return nullptr;
+  const auto take = [&] { return Block(static_cast<char*>(Allocate(bytes)), {this, bytes}); };
+  const uint64_t before = loan_events_;
+  try {
+    return take();
+  } catch (const Error&) {
+    if (before % 2 == 0 && loan_events_ == before) throw;
+  }
+  const std::lock_guard lock(loan_mutex_);
+  return take();
 }
 
 std::unique_ptr<Storage> CreateHostStorage() { return std::make_unique<HostStorage>(); }

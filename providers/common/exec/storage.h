@@ -1,6 +1,9 @@
 // The memory that a session holds for itself: weights, arenas and workspaces.
 #pragma once
 
+#include <atomic>
+#include <mutex>
+
 #include "kernel.h"
 
 namespace epforge {
@@ -28,6 +31,20 @@ class Storage {
     virtual ~Binding() = default;
   };
 
+  // While it lives, its thread may hold memory that no run needs. Another thread that finds too
+  // little waits for its end, and tries again.
+  class Loan {
+   public:
+    explicit Loan(Storage& storage) : storage_(storage), lock_(storage.loan_mutex_) {
+      ++storage_.loan_events_;
+    }
+    ~Loan() { ++storage_.loan_events_; }
+
+   private:
+    Storage& storage_;
+    const std::lock_guard<std::recursive_mutex> lock_;
+  };
+
   virtual ~Storage() = default;
   virtual bool IsOnDevice() const = 0;
   virtual std::unique_ptr<Binding> Bind() = 0;
@@ -42,6 +59,10 @@ class Storage {
   friend struct BlockReleaser;
   virtual void* Allocate(size_t bytes) = 0;
   virtual void Free(void* data, size_t bytes) noexcept = 0;
+
+  std::recursive_mutex loan_mutex_;
+  // Counts the beginnings and the ends, so it is odd during a loan.
+  std::atomic<uint64_t> loan_events_{0};
 };
 
 // The greatest `MemoryRules::alignment` that the host's memory has.

@@ -183,10 +183,11 @@ struct Masking {
   const void *bias = nullptr, *mask = nullptr;
 };
 
-// Turns the contiguous scores in `y` into attention's weights.
+// Turns contiguous float32 scores into attention's weights. `y` may be `x`.
 struct Weigh {
   Rows rows;
   Masking masking;
+  const void* x = nullptr;
   void* y = nullptr;
 };
 
@@ -343,6 +344,8 @@ struct Multiply {
   int64_t depth;
   MatrixSteps a_steps, b_steps;
   float alpha, beta;
+  // The result is then float32, and is not finished.
+  bool is_in_float;
   const void *a = nullptr, *b = nullptr, *addend = nullptr;
   Finish finish = {};
 };

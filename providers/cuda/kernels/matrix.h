@@ -18,6 +18,7 @@ EPFORGE_DEVICE void Run(const Multiply& m) {
   for (int64_t k = 0; k < m.depth; ++k) {
     sum.Add(Load<T>(m.a, a + k * m.a_steps.column) * Load<T>(m.b, b + k * m.b_steps.row));
   }
+  if (m.is_in_float) return Store<F32>(m.finish.y, i, m.alpha * sum.Get());
   const float addend = m.addend ? m.beta * Load<T>(m.addend, i) : 0;
   StoreFinished<T>(m.finish, i, column, {{m.alpha * sum.Get() + addend}});
 }

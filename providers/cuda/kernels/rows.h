@@ -149,7 +149,7 @@ EPFORGE_DEVICE void Run(const Weigh& a) {
   if (!team.HasRow()) return;
   const Positions<2> starts = Locate(a.masking.starts, team.row);
   const auto score = [&](int64_t i, int64_t at) {
-    return Masked<T>(a.masking, starts, i, Load<T>(a.y, at));
+    return Masked<T>(a.masking, starts, i, Load<F32>(a.x, at));
   };
   float peak = -INFINITY;
   team.ForEach([&](int64_t i, int64_t at) { peak = fmaxf(peak, score(i, at)); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/log.h"
 #include "tuning/choices.h"
 #include "tuning/search.h"
 
@@ -24,7 +25,6 @@ class CudaKernel final : public PreparedKernel {
     const auto is_timed = [](const Candidate& each) { return each.role != Role::kFallback; };
     may_tune_ =
         settings.tunes && std::count_if(candidates_.begin(), candidates_.end(), is_timed) > 1;
-    name_ = candidates_[rule_].Name();
     if (!settings.forced.empty()) Prefer(settings.forced, SIZE_MAX);
     if (may_tune_) TakeEarlierChoice();
   }
@@ -32,10 +32,7 @@ class CudaKernel final : public PreparedKernel {
   // Some calls show only when they are made that the library lacks their kernel.
   void Run(const Step& step) override {
     if (preferred_ && LaunchPreferred(step)) return;
-    while (!usual_.Launch({step, step.scratch.Take(usual_.temporary_bytes)})) {
-      FollowRulesFrom(rule_ + 1);
-      name_ = candidates_[rule_].Name();
-    }
+    while (!usual_.Launch({step, TakeForRules(step.scratch)})) FollowRulesFrom(rule_ + 1);
   }
 
   void Tune(Scratch& memory, const Workers& workers) override {
@@ -64,10 +61,27 @@ class CudaKernel final : public PreparedKernel {
       if (std::optional<Program> program = ProgramOf(operation_, stream_, candidates_[i])) {
         usual_ = std::move(*program);
         rule_ = i;
+        if (candidates_.size() > 1) name_ = candidates_[i].Name();
         return;
       }
     }
     Fail("none of its candidates can compute it");
+  }
+
+  // A later rule may need less.
+  void* TakeForRules(Scratch& scratch) {
+    try {
+      return scratch.Take(usual_.temporary_bytes);
+    } catch (const Error& error) {
+      const auto is_rule = [](const Candidate& each) { return each.role != Role::kContender; };
+      if (std::none_of(candidates_.begin() + rule_ + 1, candidates_.end(), is_rule)) throw;
+      const std::string hungry = name_;
+      FollowRulesFrom(rule_ + 1);
+      LogWarning(Text("A ", Name(operation_.op().kind), " goes from ", hungry, " to ", name_,
+                      ", which may be slower: ", error.what())
+                     .c_str());
+    }
+    return TakeForRules(scratch);
   }
 
   // False if it has no such candidate that suits it and the memory.

@@ -129,3 +129,10 @@ def test_a_library_does_a_transposed_convolution(cuda, double, pads, lack, way, 
     weights = {"w": floats(8, 3, 4, 4) / 4, "b": floats(6)}
     with double.set(**lack):
         assert launches_of(cuda, double, text, dtype, way, shape=(2, 8, 5, 5), **weights)[1] == 1
+
+
+def test_a_large_batch_is_transposed_by_products_in_parts(cuda, double):
+    text = "(y) { c = ConvTranspose<pads=[31, 32]>(x, w, b) y = Add(c, r) }"
+    weights = {"w": floats(2, 2, 64) / 8, "b": floats(2)}
+    counts = launches_of(cuda, double, text, "f", "SumTaps_F32", shape=(3, 2, 30000), **weights)
+    assert counts[1] == 2

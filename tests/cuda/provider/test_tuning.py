@@ -11,7 +11,7 @@ from compiled import archive
 from compiled.support import compile_to, open_with, settings_for, side_file
 from cuda.support import in_new_process
 from onnx import numpy_helper
-from support.checks import Checked
+from support.checks import Checked, check_network
 from support.models import floats, parse
 
 from epforge.models import generate
@@ -148,11 +148,12 @@ def test_tuning_can_be_turned_off(cuda, double, option):
         assert checked.way() == "cudnn_fused"
 
 
-def test_a_spent_budget_ends_the_search_and_shares_no_half_result(cuda, double):
+def test_a_spent_budget_ends_the_search_and_shares_no_half_result(cuda, double, capfd):
     """Filling the trial's tensors alone takes the double longer than the budget."""
     with double.set(**costs(Convolve_F32=1)):
         hurried = Layer(cuda, double, CONV, tuning_budget_ms="1")
         assert [hurried.measurements(size) for size in (200, 200, 6, 6)] == [0, 4, 0, 0]
+        assert capfd.readouterr().err.count("tuning_budget_ms") == 1
         patient = Layer(cuda, double, CONV)
         assert [patient.measurements(200) > 4 for _ in range(2)] == [False, True]
 
@@ -178,6 +179,78 @@ def test_tuning_stays_within_the_memory_limit(cuda, double, factor, way):
         checked.way(64)
         checked.measurements(64)
         assert checked.way(64) == way
+
+
+def test_a_choices_workspace_gives_way_to_a_larger_run(cuda, double):
+    checked = Layer(cuda, double, CONV, gpu_mem_limit=str(least_memory(cuda, double, 48)))
+    with double.set(**costs(cudnn_explicit=1)):
+        checked.way(5), checked.measurements(5)
+        assert checked.way(5) == "cudnn_explicit"
+        assert checked.way(48) == "cudnn_fused"
+
+
+def test_a_session_that_is_short_of_memory_shares_no_choice(cuda, double):
+    with double.set(**costs(cudnn_explicit=1, cudnn=50)):
+        for options, way in [({"gpu_mem_limit": "1000000"}, "cudnn"), ({}, "cudnn_explicit")]:
+            checked = Layer(cuda, double, CONV, **options)
+            checked.way(32), checked.measurements(32)
+            assert checked.way(32) == way
+
+
+def test_a_trial_takes_no_memory_from_another_threads_run(cuda, double):
+    checked = Layer(cuda, double, CONV, gpu_mem_limit="420000")
+    feeds, before = {"x": floats(1, 8, 48, 48)}, double.count("cuEventRecord")
+    checked.run(**feeds)
+    with ThreadPoolExecutor(1) as thread:
+        tuning = thread.submit(checked.session.run, feeds)
+        while double.count("cuEventRecord") == before and not tuning.done():
+            pass
+        checked.run(**feeds)
+        checked.compare(tuning.result(), **feeds)
+    assert double.count("cuEventRecord") > before
+
+
+def test_the_fixed_rules_go_on_to_a_way_that_needs_less_memory(cuda, double, capfd):
+    text = 'y = ConvTranspose<strides=[2, 2], auto_pad="SAME_UPPER">(x, w)'
+    checked = Layer(
+        cuda, double, f"(float[1, 8, s, s] x) => (y) {{ {text} }}", gpu_mem_limit="300000"
+    )
+    assert checked.way(32) == "Convolve_F32"
+    assert "goes from cublas-1 to direct" in capfd.readouterr().err
+
+
+SLOW_TILES = {f"COST_AttendTiles_{pack}": 1000 for pack in ("F32x4", "F16", "F16x8")}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_products_can_win_berts_attention(cuda, double, capfd, dtype):
+    network = generate("bert", dtype)
+    session, feeds = cuda.open(network.model, options=NO_GRAPH), network.feeds(batch=2)
+    precision = "fp16" if dtype == "float16" else None
+    with double.set(**SLOW_TILES):
+        first, _, third = (
+            double.calls_during(
+                lambda: check_network(cuda, session, network, feeds, precision),
+                "Weigh_F32",
+                "Weigh_F16",
+            )
+            for _ in range(3)
+        )
+    assert (sum(first.values()), sum(third.values())) == (0, 2)
+    assert "passes over" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["tiles", "cublas-1", "direct"])
+@pytest.mark.parametrize(("mean", "spread"), [(8, 1), (0, 200)])
+def test_no_candidate_rounds_scores_to_float16(cuda, double, name, mean, spread):
+    model = parse("""(float16[2, 16, 8] q, float16[2, 8, 40] k, float16[2, 40, 8] v) => (y) {
+        s = MatMul(q, k) w = Softmax(s) y = MatMul(w, v) }""")
+    q, k = ((mean + spread * floats(2, *shape)).astype("f2") for shape in [(16, 8), (8, 40)])
+    v = floats(2, 40, 8).astype("f2")
+    [y] = cuda.open(model, options={"force_candidate": name}).run({"q": q, "k": k, "v": v})
+    scores = q.astype("d") @ k.astype("d")
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    np.testing.assert_allclose(y, weights / weights.sum(-1, keepdims=True) @ v, atol=4e-3)
 
 
 @pytest.mark.parametrize("graph", ["0", "1"])

@@ -71,8 +71,9 @@ Attend AttendOf(const AttentionSizes& s, float scale, int64_t most_keys) {
 }
 
 auto Binding(const Launcher& l, const Masks& masks, Place spans) {
-  return [=, q = l.In(0).data, k = l.In(1).data, v = l.In(2).data, y = l.Out().data](
-             Attend& bound, const Addresses& at) {
+  const auto input = [&](size_t index) { return l.In(IsInterleaved(l.op) ? 0 : index).data; };
+  return [=, q = input(0), k = input(1), v = input(2), y = l.Out().data](Attend& bound,
+                                                                         const Addresses& at) {
     bound.masking = masks.Bound(at);
     bound.q = at(q);
     bound.k = at(k);
@@ -147,14 +148,21 @@ void AttendByProducts(Launcher& l, const AttentionSizes& s, const Shape& shape,
     return Matrices{data, rows, columns, rows * columns};
   };
   const int64_t rows = s.RowsOfGroup();
-  const Tensor scores = l.Temporary(l.Out().type, shape);
-  const Matrices weights = each(scores.data, rows, s.keys);
+  // Scores in float16 would be less exact than our kernels', and could overflow.
+  const Tensor scores = l.Temporary(DataType::kFloat, shape);
+  const Tensor weights = l.Out().type == scores.type ? scores : l.Temporary(l.Out().type, shape);
   Matrices keys =
       form.keys_are_rows ? each(inputs[1], s.keys, s.depth) : each(inputs[1], s.depth, s.keys);
   keys.transposed = form.keys_are_rows;
-  RunProduct(l, {each(inputs[0], rows, s.depth), keys, weights, s.groups, form.scale}, {});
-  WeighScores(l, scores);
-  RunProduct(l, {weights, each(inputs[2], s.keys, s.width), each(y, rows, s.width), s.groups}, {});
+  Product scoring{each(inputs[0], rows, s.depth), keys, each(scores.data, rows, s.keys), s.groups,
+                  form.scale};
+  scoring.is_in_float = true;
+  RunProduct(l, scoring, {});
+  WeighScores(l, scores, weights);
+  RunProduct(l,
+             {each(weights.data, rows, s.keys), each(inputs[2], s.keys, s.width),
+              each(y, rows, s.width), s.groups},
+             {});
 }
 
 View Reordered(const Shape& shape, const Shape& order) {

@@ -1,5 +1,8 @@
 // Convolutions, plain and transposed.
 
+#include <algorithm>
+#include <utility>
+
 #include "ops/cudnn_calls.h"
 #include "ops/filters.h"
 #include "ops/matrix.h"
@@ -8,8 +11,9 @@
 namespace epforge::cuda {
 namespace {
 
-// Of a transposed convolution's products for all its taps.
-constexpr int64_t kMaxShares = 1 << 26;
+// Of a transposed convolution's products for all its taps: for several images at once, and for one.
+constexpr int64_t kUsualShares = 1 << 23;
+constexpr int64_t kMaxShares = 1 << 28;
 
 Place ChannelsLastWeight(Launcher& l) {
   if (l.op.packed.count > 0) return PackedFilters(l.op);
@@ -65,6 +69,14 @@ Candidates ListTransposed(const Launcher& l) {
   return all;
 }
 
+auto Binding(Place x, Place weight, const Finishing& finish) {
+  return [=](Convolve& bound, const Addresses& at) {
+    bound.x = at(x);
+    bound.weight = at(weight);
+    bound.finish = finish.Bound(at);
+  };
+}
+
 struct Convolution {
   explicit Convolution(Launcher& l)
       : x(l.In(0)),
@@ -79,15 +91,6 @@ struct Convolution {
     DescribeAxes(l, arguments.axes);
   }
 
-  // For a kernel that reads `from` in the place of `x`.
-  auto Binding(Place from) const {
-    return [from, weight = weight, finish = finish](Convolve& bound, const Addresses& at) {
-      bound.x = at(from);
-      bound.weight = at(weight);
-      bound.finish = finish.Bound(at);
-    };
-  }
-
   const Tensor x;
   const Place weight;
   const int64_t groups;
@@ -100,7 +103,7 @@ void ConvolveDirectly(Launcher& l, const Convolution& c) {
   const Pack pack =
       keeps_channels && DepthOf(l) <= kMaxPlainSum ? Pack::For(c.x.type, c.groups) : Pack{c.x.type};
   l.RunThreads("Convolve", pack.Suffix(), l.Out().Count() / pack.lanes, c.arguments,
-               c.Binding(c.x.data));
+               Binding(c.x.data, c.weight, c.finish));
 }
 
 void ConvolveByTiles(Launcher& l, const Convolution& c) {
@@ -118,7 +121,8 @@ void ConvolveByTiles(Launcher& l, const Convolution& c) {
                             DivisorOf(a.axes[2].kernel),
                             DivisorOf(a.axes[1].kernel)};
   l.RunBlocks("ConvolveTiles", Pack::For(c.x.type, a.inputs_per_group).Suffix(),
-              PartsFor(pixels, side) * c.groups * across, kBlockSize, tiles, c.Binding(c.x.data));
+              PartsFor(pixels, side) * c.groups * across, kBlockSize, tiles,
+              Binding(c.x.data, c.weight, c.finish));
 }
 
 // Each patch is a row of one product. Where the patches are not whole rows of `x`, they are copied.
@@ -151,18 +155,32 @@ void MultiplyPatches(Launcher& l, const Convolution& c) {
 // are float32, so that a float16 sum is rounded once.
 void MultiplyAndSumTaps(Launcher& l, const Convolution& c) {
   const int64_t inputs = c.arguments.inputs_per_group;
-  const int64_t pixels = c.x.Count() / c.x.shape.back();
+  const int64_t batch = c.x.shape[0];
+  const int64_t area = c.x.Count() / c.x.shape.back() / batch;
   const int64_t columns = DepthOf(l);
-  if (pixels > kMaxShares / columns / c.groups) throw Unsuitable();
-  const Place shares = l.Temporary(DataType::kFloat, {c.groups, pixels, columns}).data;
-  Product product{{c.x.data, pixels, inputs, inputs, /*transposed=*/false, c.x.shape.back()},
-                  {c.weight, inputs, columns, inputs * columns},
-                  {shares, pixels, columns, pixels * columns},
-                  c.groups};
-  product.is_in_float = true;
-  MultiplyWithCublas(l, product);
-  l.RunThreads("SumTaps", Suffix(c.x.type), l.Out().Count(), SumTaps{c.arguments, pixels},
-               c.Binding(shares));
+  if (area > kMaxShares / columns / c.groups) throw Unsuitable();
+  const int64_t step = std::clamp<int64_t>(kUsualShares / (area * columns * c.groups), 1, batch);
+  const Place shares = l.Temporary(DataType::kFloat, {c.groups, step * area, columns}).data;
+  // The stream runs one part after another, so cuBLASLt's workspaces can all lie in one place.
+  size_t& used = l.program.temporary_bytes;
+  const size_t before = used;
+  for (int64_t first = 0; first < batch; first += step) {
+    const int64_t images = std::min(step, batch - first);
+    const int64_t pixels = images * area;
+    const Place x = c.x.At(first * area * c.x.shape.back());
+    Product product{{x, pixels, inputs, inputs, /*transposed=*/false, c.x.shape.back()},
+                    {c.weight, inputs, columns, inputs * columns},
+                    {shares, pixels, columns, pixels * columns},
+                    c.groups};
+    product.is_in_float = true;
+    const size_t most = std::exchange(used, before);
+    MultiplyWithCublas(l, product);
+    used = std::max(used, most);
+    const int64_t outputs = l.Out().Count() / batch;
+    const Finishing finish = c.finish.Part(images * outputs, BytesOf(c.x.type, first * outputs));
+    l.RunThreads("SumTaps", Suffix(c.x.type), images * outputs, SumTaps{c.arguments, pixels},
+                 Binding(shares, c.weight, finish));
+  }
 }
 
 void LaunchConvolution(Launcher& l) {

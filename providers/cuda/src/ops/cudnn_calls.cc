@@ -150,13 +150,6 @@ const float* StartWithBias(Launcher& l, Finishing& finish) {
   return &kOne;
 }
 
-Finishing PartOf(Finishing finish, int64_t count, int64_t offset) {
-  finish.arguments.count = count;
-  finish.residual = finish.residual + offset;
-  finish.y = finish.y + offset;
-  return finish;
-}
-
 cudnnConvolutionFwdAlgo_t AlgorithmOf(const Candidate& candidate) {
   if (candidate.way == Way::kCudnnImplicit) return CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
   if (candidate.way == Way::kCudnnExplicit) return CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
@@ -218,7 +211,7 @@ void ConvolveWithCudnn(Launcher& l, const Convolve& convolve, Place weight,
     const auto x = DescribeImages(l, images, h.input, w.input, convolve.input_channels);
     const auto y = DescribeImages(l, images, h.output.value, w.output.value, channels);
     const Finishing finish =
-        PartOf(whole, images * h.output.value * w.output.value * channels, output_offset);
+        whole.Part(images * h.output.value * w.output.value * channels, output_offset);
     Run(l, {x, input + input_offset, filter, weight, convolution, y, algorithm}, finish);
   };
   parts.ForEach(h.input * w.input * convolve.input_channels, run);
@@ -249,7 +242,7 @@ void ConvolveTransposedWithCudnn(Launcher& l, const Convolve& convolve, Place we
       throw Unsuitable();
     }
     Finishing finish =
-        PartOf(whole, images * h.output.value * w.output.value * channels, output_offset);
+        whole.Part(images * h.output.value * w.output.value * channels, output_offset);
     const float* const start = StartWithBias(l, finish);
     l.Add([=, handle = l.stream.cudnn(), workspace = l.Workspace(bytes),
            from = l.In(0).data + input_offset, to = finish.y](const Addresses& at) {

@@ -103,6 +103,12 @@ Finish Finishing::Bound(const Addresses& at) const {
   return bound;
 }
 
+Finishing Finishing::Part(int64_t count, int64_t offset) const {
+  Finishing part{arguments, bias, residual + offset, y + offset};
+  part.arguments.count = count;
+  return part;
+}
+
 void Finishing::DropBounds() {
   arguments.low = Epilogue{}.low;
   arguments.high = Epilogue{}.high;

@@ -161,6 +161,8 @@ struct Finishing {
   Place bias, residual, y;
 
   Finish Bound(const Addresses& at) const;
+  // For `count` elements, which begin so many bytes on.
+  Finishing Part(int64_t count, int64_t offset) const;
   // For a library call that has clamped already.
   void DropBounds();
 };
@@ -217,8 +219,8 @@ Tensor Materialized(Launcher& l, const Tensor& from, const View& source);
 void PadInto(Launcher& l, const Tensor& from, const Padding& padding, const Tensor& to);
 void ReduceInto(Launcher& l, Function function, const Tensor& from, const Shape& axes, Place to);
 Masks MasksOf(const Launcher& l, const Shape& scores);
-// Turns attention's scores into its weights, where they lie.
-void WeighScores(Launcher& l, const Tensor& scores);
+// Turns attention's float32 scores into its weights, which may lie in the same place.
+void WeighScores(Launcher& l, const Tensor& scores, const Tensor& weights);
 // Whether the epilogue ends in a plain Relu, as the libraries have it.
 bool EndsInRelu(const Op& op);
 Finishing FinishOf(Launcher& l, Place bias);

@@ -141,8 +141,8 @@ void RunProduct(Launcher& l, const Product& p, Place bias) {
   finish.arguments.count = p.batch * p.y.rows * p.y.columns;
   finish.arguments.channels = DivisorOf(p.y.columns);
   if (l.candidate.way != Way::kDirect) return MultiplyAndFinish(l, p, finish);
-  const Multiply multiply{DivisorOf(p.y.rows), p.Depth(), p.a.Steps(),
-                          p.b.Steps(),         p.alpha,   p.beta};
+  const Multiply multiply{DivisorOf(p.y.rows), p.Depth(), p.a.Steps(), p.b.Steps(), p.alpha, p.beta,
+                          p.is_in_float};
   l.RunThreads("Multiply", Suffix(l.Out().type), finish.arguments.count, multiply,
                [=](Multiply& bound, const Addresses& at) {
                  bound.a = at(p.a.data);

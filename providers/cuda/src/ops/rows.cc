@@ -132,13 +132,14 @@ Masks MasksOf(const Launcher& l, const Shape& scores) {
   return {masking, bias.data, mask.data};
 }
 
-void WeighScores(Launcher& l, const Tensor& scores) {
+void WeighScores(Launcher& l, const Tensor& scores, const Tensor& weights) {
   const int64_t keys = scores.shape.back();
   const Weigh weigh{RowsOf({scores.Count() / keys, keys}, {1}), {}};
-  RunRows(l, "Weigh", {scores.type}, weigh,
-          [masks = MasksOf(l, scores.shape), y = scores.data](Weigh& bound, const Addresses& at) {
+  RunRows(l, "Weigh", {weights.type}, weigh,
+          [masks = MasksOf(l, scores.shape), map = Mapping(scores.data, weights.data)](
+              Weigh& bound, const Addresses& at) {
             bound.masking = masks.Bound(at);
-            bound.y = at(y);
+            map(bound, at);
           });
 }
 

@@ -39,7 +39,12 @@ class Search {
   std::optional<Timed> Time(const Candidate& candidate, float to_beat, size_t most_bytes) {
     try {
       std::optional<Program> program = ProgramOf(trial_.operation(), stream_, candidate);
-      if (!program || program->temporary_bytes > most_bytes) return {};
+      if (!program) return {};
+      if (program->temporary_bytes > most_bytes) {
+        // A session with more memory may find a better one.
+        if (stream_.settings().extra_bytes < kMaxExtraBytes) is_complete_ = false;
+        return {};
+      }
       const std::optional<float> milliseconds = trial_.Time(*program, to_beat);
       if (milliseconds) return Timed{candidate, std::move(*program), *milliseconds};
     } catch (const Error&) {
@@ -109,7 +114,11 @@ Finding SearchCandidates(const Operation& operation, const Candidates& candidate
   } catch (const Error&) {
     // If the GPU itself has failed, the run will say so.
   }
-  budget -= std::chrono::nanoseconds(Clock::now() - start).count();
+  if ((budget -= std::chrono::nanoseconds(Clock::now() - start).count()) <= 0) {
+    LogWarning(
+        "The session's time for tuning is spent, so further operations keep the fixed rules. "
+        "The provider option tuning_budget_ms gives it more.");
+  }
   return finding;
 }
 

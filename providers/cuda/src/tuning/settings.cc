@@ -11,7 +11,6 @@ namespace {
 
 constexpr uint64_t kUsualBudgetMs = 5000;
 constexpr uint64_t kMaxBudgetMs = 24 * 60 * 60 * 1000;
-constexpr uint64_t kMaxExtraBytes = uint64_t{256} << 20;
 // Scratch memory is kept, so it must leave a limited session room for its later arenas.
 constexpr uint64_t kShareOfLimit = 16;
 

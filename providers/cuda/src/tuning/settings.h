@@ -8,6 +8,8 @@
 
 namespace epforge::cuda {
 
+inline constexpr uint64_t kMaxExtraBytes = uint64_t{256} << 20;
+
 // What decides how a session's operations are computed. Its streams share one.
 struct Settings {
   // Takes the options that it knows. The libraries are loaded.
