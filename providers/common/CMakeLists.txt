@@ -106,7 +106,8 @@ core_library(epforge_core_rewrites USES epforge_core_passes SOURCES
   passes/epilogue.cc
   passes/folding.cc
   passes/layout.cc
-  passes/projections.cc)
+  passes/projections.cc
+  passes/repeats.cc)
 
 core_library(epforge_core_compiled USES epforge_core_ops SOURCES
   compiled/archive.cc

@@ -20,6 +20,7 @@
 #include "passes/host.h"
 #include "passes/layout.h"
 #include "passes/memory.h"
+#include "passes/repeats.h"
 #include "passes/specialize.h"
 #include "passes/uses.h"
 #include "toy_backend.h"
@@ -83,6 +84,7 @@ class Driver {
         {"specialize", [&] { Specialize(graph_, *backend_); }},
         {"epilogues", [&] { FuseEpilogues(graph_, accepts); }},
         {"activations", [&] { FuseActivations(graph_, accepts); }},
+        {"repeats", [&] { RemoveRepeats(graph_); }},
         {"sums", [&] { FuseSums(graph_, accepts); }},
         {"chains", [&] { FuseChains(graph_, accepts); }},
         {"layout", [&] { ToChannelsLast(graph_); }},

@@ -58,3 +58,25 @@ def test_a_norm_takes_the_place_of_its_sum(core):
 def test_only_a_backend_that_asks_gets_an_activation(core, step, kinds):
     text = "%p: float = MatMul(%x, %row)\n%y: float = Silu(%p)\noutput %y"
     assert core.kinds(INPUTS + text, f"specialize {step} verify-planned") == kinds
+
+
+@pytest.mark.parametrize(
+    ("number", "slope", "kinds"),
+    [
+        (2, 1, "Mul Elu Add"),
+        (3, 1, "Mul Elu Mul Elu Add"),
+        (2, 0.5, "Mul Elu Elu Add"),
+    ],
+)
+def test_only_the_same_operation_on_the_same_numbers_is_a_repeat(core, number, slope, kinds):
+    text = f"""
+        constant %two: float[] = {{2}}
+        constant %other: float[] = {{{number}}}
+        %a: float = Mul(%x, %two)
+        %b: float = Elu(%a) Coefficients{{alpha=1}}
+        %c: float = Mul(%x, %other)
+        %d: float = Elu(%c) Coefficients{{alpha={slope}}}
+        %y: float = Add(%b, %d)
+        output %y
+    """
+    assert core.kinds(INPUTS + text, "specialize repeats verify-planned") == kinds

@@ -10,6 +10,7 @@
 #include "passes/folding.h"
 #include "passes/layout.h"
 #include "passes/projections.h"
+#include "passes/repeats.h"
 #include "tuning/choices.h"
 
 namespace epforge {
@@ -76,6 +77,7 @@ class CudaKernels final : public Kernels {
 
   void Rewrite(Graph& graph) const override {
     InterleaveHeads(graph, CanRun());
+    RemoveRepeats(graph);
     FuseActivations(graph, [](const Graph&, const Op& op) { return Is(op, kHasWeights); });
     ToChannelsLast(graph);
     FuseSums(graph, CanRun());

@@ -136,3 +136,20 @@ def test_a_large_batch_is_transposed_by_products_in_parts(cuda, double):
     weights = {"w": floats(2, 2, 64) / 8, "b": floats(2)}
     counts = launches_of(cuda, double, text, "f", "SumTaps_F32", shape=(3, 2, 30000), **weights)
     assert counts[1] == 2
+
+
+def test_layers_of_orts_attention_share_their_mask(cuda, double):
+    def launches(layers):
+        nodes = (
+            f"x{i + 1} = com.microsoft.Attention<num_heads=2>(x{i}, w, b, ends)"
+            for i in range(layers)
+        )
+        text = f"(float[2, 9, 8] x0, int32[2] ends) => (x{layers}) {{ {' '.join(nodes)} }}"
+        model = parse(text, domains=["com.microsoft"])
+        for name, array in {"w": floats(8, 24) / 3, "b": floats(24)}.items():
+            model.graph.initializer.append(numpy_helper.from_array(array, name))
+        checked = Checked(cuda, model, options=FIXED)
+        feeds = {"x0": floats(2, 9, 8), "ends": np.array([9, 4], np.int32)}
+        return double.calls_during(lambda: checked.run(**feeds), "launches")["launches"]
+
+    assert launches(2) - launches(1) == 2
