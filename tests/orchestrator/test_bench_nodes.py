@@ -7,6 +7,7 @@ import onnx
 import pytest
 from explain.support import epforge
 from sessions.support import SHARING
+from support.models import floats, parse
 
 from epforge.bench.decoders import texts_for
 from epforge.bench.per_node import profile
@@ -114,3 +115,15 @@ def test_a_trace_replaces_no_input(bench, tmp_path):
     done = bench("--trace", "model.onnx")
     assert (done.status, (tmp_path / "model.onnx").read_bytes()) == (2, before)
     assert "--trace would overwrite the input" in done.stderr
+
+
+def test_an_excluded_node_stays_on_the_cpu_while_it_is_profiled(provider, plugin, tmp_path):
+    model = parse("(float[4, 8] x) => (y) { a = Tanh(x) b = Sigmoid(a) y = Exp(b) }")
+    onnx.save(model, path := tmp_path / "model.onnx")
+    options, feeds = {"exclude_nodes": " b_node"}, [{"x": floats(4, 8)}]
+    task = Task(provider.library, provider.provider_name, options, path, None, feeds, 1, 0, None)
+    events = profile(task, plugin)["trace"]["provider"]
+    assert {each["args"]["kernel"] for each in events if "kernel" in each["args"]} == {
+        "Tanh",
+        "Exp",
+    }

@@ -11,6 +11,8 @@ from epforge.base.text import printable
 Row = Mapping[str, Any]
 
 _MOST_TYPES = 4
+#: ORT's profiler adds microseconds to each of its own kernels, which would flatter the provider.
+_SHORTEST_PER_KERNEL = 20e-6
 _HEAVY = {
     *("Attention", "Conv", "ConvTranspose", "Einsum", "GRU", "Gemm", "GroupQueryAttention", "LSTM"),
     *("MatMul", "MatMulInteger", "MatMulNBits", "MultiHeadAttention", "Softmax"),
@@ -35,7 +37,8 @@ def print_nodes(row: Row) -> None:
             sum(group[key] or 0 for group in these)
             for key in ("provider_seconds", "cpu_seconds", "calls", "bytes")
         )
-        speedup = f"{theirs / ours:.2f}" if ours and theirs else ""
+        is_clear = ours and theirs >= _SHORTEST_PER_KERNEL * max(_cpu_kernels(these), 1)
+        speedup = f"{theirs / ours:.2f}" if is_clear else ""
         times = [f"{ours * 1e3:.3f}", f"{theirs * 1e3:.3f}", speedup]
         counts = [str(calls), f"{size / 1e6:.3f}"] * is_counted
         return [*label, *counts, *(times if is_timed else times[1:2])]
@@ -55,8 +58,18 @@ def print_nodes(row: Row) -> None:
     print_table(headings, [*rows, cells(["All", "", *[""] * is_tuned], groups)])
 
 
+def _cpu_kernels(groups: Sequence[Row]) -> int:
+    return sum(len(group["cpu_kernels"]) for group in groups)
+
+
 def _candidates(group: Row) -> str:
     return printable(", ".join(group.get("candidates", ())))
+
+
+def _kind(node: Row) -> str:
+    if node["op_type"] in ("If", "Loop", "Scan"):
+        return f"{node['op_type']} with its subgraphs"
+    return str(node["op_type"]) + " on the CPU" * (not node["on_provider"])
 
 
 def _label(group: Row) -> list[str]:
@@ -64,7 +77,7 @@ def _label(group: Row) -> list[str]:
         return [f"({group['title']})", ""]
     # Weights are dequantised and shapes computed first, which says little about a group.
     leader = next((each for each in nodes if each["op_type"] in _HEAVY), nodes[-1])
-    types = Counter(each["op_type"] + " on the CPU" * (not each["on_provider"]) for each in nodes)
+    types = Counter(map(_kind, nodes))
     ranked = sorted(types, key=lambda each: each.split()[0] not in _HEAVY)
     words = [f"{types[each]} {each}" if types[each] > 1 else each for each in ranked[:_MOST_TYPES]]
     if others := sum(types[each] for each in ranked[_MOST_TYPES:]):

@@ -3,6 +3,7 @@
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ _MOST_EVENTS = 100_000
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 100
 #: ORT lays out its memory anew after the first run, and a provider may tune itself in the second.
 _WARM_UP_RUNS = 3
+_EXCLUSIONS = "exclude_nodes"
 _SHOWN_ARGUMENTS = ("op_name", "kernel", "candidate", "calls", "bytes")
 
 
@@ -40,7 +42,7 @@ def profile(task: Task, plugin: Plugin) -> dict[str, Any]:
     announce("profiling the model")
     with tempfile.TemporaryDirectory(prefix="epforge-") as scratch:
         folder = Path(scratch)
-        model, placed, described = _name_nodes(task, plugin, folder)
+        task, model, placed, described = _name_nodes(task, plugin, folder)
         ours = _repeats(task, model, plugin, len(placed))
         theirs = _repeats(task, model, None, len(placed))
         final = onnx.load(folder / "final.onnx", load_external_data=False).graph
@@ -67,14 +69,14 @@ def profile_kernels(task: Task, plugin: Plugin) -> dict[str, Any]:
     """The `kernels` of a row of `certify`. ORT's CPU provider does not run."""
     announce("profiling the model")
     with tempfile.TemporaryDirectory(prefix="epforge-") as scratch:
-        model, placed, described = _name_nodes(task, plugin, Path(scratch))
+        task, model, placed, described = _name_nodes(task, plugin, Path(scratch))
         return rank_kernels(_repeats(task, model, plugin, len(placed)), described)
 
 
 def _name_nodes(
     task: Task, plugin: Plugin, folder: Path
-) -> tuple[Path, list[PlacedNode], list[dict[str, Any]]]:
-    """A model whose nodes are called by their places, those nodes, and what a report calls them."""
+) -> tuple[Task, Path, list[PlacedNode], list[dict[str, Any]]]:
+    """The task for a model whose nodes go by their places, that model, and the nodes' own names."""
     options = with_threads(task.options, task.threads)
     offered = offer(plugin, Subject(task.model, options=options), folder)
     placed = [node for node in offered.nodes if node.scope.parent is None]
@@ -86,13 +88,23 @@ def _name_nodes(
         }
         for node in placed
     ]
+    listed = options.get(_EXCLUSIONS, "")
+    names = {name.strip() for name in listed.split(",")}
+    excluded = [
+        node
+        for node in all_nodes(offered.model.graph.node)
+        if node_name(node) in names or f",{node_name(node)}," in f",{listed},"
+    ]
     # A model's own names may be absent, repeated, or such as ORT's profile cannot hold.
     for number, node in enumerate(all_nodes(offered.model.graph.node)):
         node.name = f"inner_{number}"
     for place, each in enumerate(placed):
         each.proto.name = name_for(place)
     (model := folder / "named.onnx").write_bytes(offered.model.SerializeToString())
-    return model, placed, described
+    if listed:
+        renamed = ",".join(node.name for node in excluded)
+        task = replace(task, options={**task.options, _EXCLUSIONS: renamed})
+    return task, model, placed, described
 
 
 def _repeats(task: Task, model: Path, plugin: Plugin | None, nodes: int) -> list[list[Event]]:

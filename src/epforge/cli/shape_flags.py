@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from epforge.base.errors import UsageError
-from epforge.cli import arguments
 from epforge.models.user.subject import Hints
 
 _Value = TypeVar("_Value")
@@ -61,7 +60,9 @@ def once(flag: str, pairs: Iterable[tuple[str, _Value]]) -> dict[str, _Value]:
 
 
 def _seed(text: str) -> int:
-    return 0 if text == "0" else arguments.count(text)
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+    return int(text)
 
 
 def _shape(text: str) -> tuple[str, tuple[_Range, ...]]:

@@ -74,11 +74,12 @@ def _boundary_rows(partition: _Document) -> list[list[str]]:
 
 
 def _refusal_row(result: _Document, refusal: _Document) -> list[str]:
+    is_unknown = result["traffic"]["unknown_tensors"] and not refusal["boundary_bytes"]
     return [
         ":".join(filter(None, [refusal["domain"], refusal["op_type"]])),
         str(len(refusal["nodes"])),
         words.share(result, refusal),
-        words.amount(refusal["boundary_bytes"], "B"),
+        "?" if is_unknown else words.amount(refusal["boundary_bytes"], "B"),
         refusal["nodes"][0],
         refusal["reason"],
     ]

@@ -49,9 +49,9 @@ def traffic_line(result: Mapping[str, Any]) -> str:
         return "none"
     bound = "at least " * bool(traffic["unknown_tensors"])
     inward, outward = (amount(traffic[key], "B") for key in ("bytes_in", "bytes_out"))
-    ways = f"{bound}{inward} enter them and {outward} leave, in the host's memory"
+    ways = f"{bound}{inward} enter them and {bound}{outward} leave, in the host's memory"
     if traffic["copied"]:
-        ways = f"{bound}{inward} are copied to the device and {outward} back"
+        ways = f"{bound}{inward} are copied to the device and {bound}{outward} back"
     inner = amount(traffic["bytes_with_cpu_nodes"], "B")
     because = f" Of that, {inner} is for nodes on the CPU." * bool(traffic["bytes_with_cpu_nodes"])
     return f"{count:,}. In each run, {ways}.{because}"

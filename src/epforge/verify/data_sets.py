@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from epforge.base.errors import CheckError, UsageError
-from epforge.base.text import short
+from epforge.base.text import printable, short
 from epforge.models.user.file import opening_error, ort_message
 from epforge.models.user.inputs import DataSet, read_inputs, seeded_inputs
 from epforge.models.user.listing import described, list_inputs
@@ -36,7 +36,7 @@ def data_sets(model: onnx.ModelProto, trial: Trial, length: int | None = None) -
     for hints in replace(trial.subject.hints, length=length).ends():
         feeds = seeded_inputs(model, hints, trial.seed)
         shapes = list_inputs(described({name: each.shape for name, each in feeds.items()}))
-        sets.append(DataSet(f"seeded inputs ({shapes})", feeds, {}))
+        sets.append(DataSet(f"seeded inputs ({printable(shapes)})", feeds, {}))
     return sets
 
 

@@ -46,12 +46,11 @@ class NodeSearch:
         """Only the values that are still to be read are held."""
         cuts, types = Cuts(scope.graph.node, self._data), self._parts.types[scope]
         last_read = _last_reads(scope, cuts.nodes)
-        folder, end = self._parts.offered.folder, 0
+        end = 0
         for window in cuts.windows(lambda name: tensors.bytes_of(types.get(name)) or 0):
             nodes = [node for stretch in window for single in stretch for node in single]
-            for inner in self._entered(scope, nodes[0], values):
-                if fault := self.by_pieces(inner, values_entering(inner, values, folder)):
-                    return fault
+            if fault := self._inside(scope, nodes[0], values):
+                return fault
             # An output that nothing reads must stay so: asking for it can get its node refused.
             names = [name for name in writes(nodes) if name in last_read]
             values = values | self._parts.on_cpu(scope, nodes, values, names)
@@ -66,8 +65,27 @@ class NodeSearch:
             values = {name: each for name, each in values.items() if last_read.get(name, -1) >= end}
         return None
 
-    def _entered(self, scope: Scope, node: NodeProto, values: Values) -> list[Scope]:
-        """The branch that an If takes, or the body of a Loop that makes a trip."""
+    def _inside(self, scope: Scope, node: NodeProto, values: Values) -> Fault | None:
+        entered = self._entered(scope, node, values)
+        for attribute, graph in subgraphs(node):
+            # A later trip may take the other branch.
+            is_guess = attribute != entered
+            if is_guess and not (node.op_type == "If" and _is_repeated(scope)):
+                continue
+            for inner in self._parts.offered.scopes:
+                if inner.parent is not scope or inner.graph is not graph:
+                    continue
+                try:
+                    first = values_entering(inner, values, self._parts.offered.folder)
+                    if fault := self.by_pieces(inner, first):
+                        return fault
+                except Exception:  # ORT's have no base class. These values may not suit a guess.
+                    if not is_guess:
+                        raise
+        return None
+
+    def _entered(self, scope: Scope, node: NodeProto, values: Values) -> str:
+        """The attribute with the branch that an If takes, or with a body that makes a trip."""
 
         def value(name: str) -> np.ndarray:
             identity = NodeProto(op_type="Identity", input=[name], output=["epforge::value"])
@@ -75,14 +93,13 @@ class NodeSearch:
             return np.asarray(result)
 
         if node.op_type == "If":
-            wanted = "then_branch" if value(node.input[0]).all() else "else_branch"
-        elif node.op_type == "Loop" and all((value(n) > 0).all() for n in node.input[:2] if n):
-            wanted = "body"
-        else:
-            return []
-        graph = dict(subgraphs(node))[wanted]
-        inner = (each for each in self._parts.offered.scopes if each.parent is scope)
-        return [each for each in inner if each.graph is graph]
+            return "then_branch" if value(node.input[0]).all() else "else_branch"
+        if node.op_type == "Loop":
+            return "body" * all((value(name) > 0).all() for name in node.input[:2] if name)
+        # Opset 8's Scan has a further input, for the lengths, and a batch axis.
+        if node.op_type == "Scan" and len(node.input) == len(dict(subgraphs(node))["body"].input):
+            return "body" * bool(value(node.input[-1]).size)
+        return ""
 
     def _note_overflow(self, nodes: Sequence[NodeProto], values: Values) -> None:
         def overflows(name: str) -> bool:
@@ -160,6 +177,12 @@ class NodeSearch:
             if whole:
                 return None
             size *= 2
+
+
+def _is_repeated(scope: Scope) -> bool:
+    if not scope.holder or not scope.parent:
+        return False
+    return scope.holder.op_type != "If" or _is_repeated(scope.parent)
 
 
 def _last_reads(scope: Scope, nodes: Sequence[NodeProto]) -> dict[str, int]:

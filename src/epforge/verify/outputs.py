@@ -16,6 +16,8 @@ from epforge.verify.original import against_original
 from epforge.verify.parts import Values
 from epforge.verify.result import Judgement
 
+_FEWEST_VARIED = 16
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -89,7 +91,9 @@ class OutputJudge:
         note = f"The error is against the float model, from which the CPU is {cpu_error:.2g} off."
         note = f"{note} {outcome.judgement.note}".rstrip()
         judgement = replace(outcome.judgement, cpu_error=cpu_error, note=note)
-        return Outcome(difference, judgement, bool(difference.problem), outcome.doubt)
+        # A float model that is far from the CPU's results would let any error pass.
+        doubt = outcome.doubt or "the outputs differ from the CPU's" * outcome.differs
+        return Outcome(difference, judgement, bool(difference.problem), doubt)
 
     def _outcome(
         self, difference: Difference, drift: Mapping[str, float], reference: Values
@@ -102,8 +106,8 @@ class OutputJudge:
             why = "it draws random numbers" if self.probes and self.probes.is_random else why
             doubt = f"the model is too ill-conditioned to judge as a whole: {why}"
             note = f"T{doubt[1:]}."
-        elif all(map(_is_constant, reference.values())):
-            doubt = "the outputs agree, but they are constant"
+        elif _could_hide_faults(reference, self.tolerance.rtol):
+            doubt = "the outputs agree, but they are too nearly constant to prove much"
         known = most if self.probes and math.isfinite(most) else None
         judgement = Judgement(known, is_ill, note=note)
         return Outcome(difference, judgement, bool(difference.problem), doubt)
@@ -156,7 +160,11 @@ class OutputJudge:
 
     def _compare_one(self, actual: Any, expected: Any, explained: float) -> Difference:
         difference = self.tolerance.compare(actual, expected)
+        if difference.problem and _is_flattened(actual, expected):
+            return difference
         if math.isinf(explained):
+            if _form_of(actual) != _form_of(expected):
+                return difference
             if _has_nan(actual) and not _has_nan(expected):
                 return Difference(1, self.tolerance.rtol, "is not finite, but the CPU's is")
             return Difference(-1, self.tolerance.rtol)
@@ -176,11 +184,35 @@ def _effect(drift: float) -> str:
     return f"move its outputs by {drift:.2g} of their largest value"
 
 
+def _form_of(output: Any) -> object:
+    """What no rounding changes."""
+    return (output.dtype, output.ndim) if isinstance(output, np.ndarray) else None
+
+
 def _has_nan(output: Any) -> bool:
-    is_real = isinstance(output, np.ndarray) and output.dtype.kind == "f"
-    return is_real and not np.isfinite(output).all()
+    return _is_real(output) and not np.isfinite(output).all()
 
 
-def _is_constant(output: Any) -> bool:
-    """Such an output, as of a saturated Softmax, would hide a fault."""
-    return isinstance(output, np.ndarray) and output.size > 1 and (output == output.flat[0]).all()
+def _is_flattened(actual: Any, expected: Any) -> bool:
+    """No rounding makes a varied output constant, but memory that nothing has written does."""
+    if not (_is_real(actual) and _is_real(expected)) or actual.size < _FEWEST_VARIED:
+        return False
+    first = actual.flat[0]
+    return bool((actual == first).all() and np.count_nonzero(expected != first) > expected.size / 2)
+
+
+def _is_real(output: Any) -> bool:
+    return isinstance(output, np.ndarray) and output.dtype.kind == "f"
+
+
+def _could_hide_faults(outputs: Values, rtol: float) -> bool:
+    """As labels do, a saturated Softmax, or logits beside a huge masked one."""
+
+    def is_telling(output: Any) -> bool:
+        sizes = np.abs(output[np.isfinite(output) & (output != 0)])
+        if not sizes.size or sizes.min() == sizes.max():
+            return False
+        return bool(np.count_nonzero(sizes > rtol * sizes.max()) > sizes.size / 2)
+
+    reals = [each for each in outputs.values() if _is_real(each) and each.size]
+    return not reals or not all(map(is_telling, reals))

@@ -60,6 +60,7 @@ def combine(verdict: Verdict, inquiry: Inquiry, *, optimize: bool) -> ModelResul
             f"{found.op_type} node {found.node!r}: {found.difference}."
         )
         judgement = replace(judgement, precision_is_cause=inquiry.is_precision)
+        start = start if model.message else f"{suspicion.doubt}. Yet a node is wrong."
         message = "\n".join(filter(None, [start, node, inquiry.cause]))
         return replace(model, passed=False, message=message, divergence=found, judgement=judgement)
 
@@ -75,6 +76,7 @@ def combine(verdict: Verdict, inquiry: Inquiry, *, optimize: bool) -> ModelResul
     if (others := model.provider_nodes - inquiry.judged) > 0:
         right += f" These inputs do not reach its other {others:,}, or those run only in the whole."
     if model.passed:
+        right += " A fault that needs the whole graph could go unseen." * (model.tolerance >= 1)
         note = f"{judgement.note} {right}".lstrip()
         return replace(model, judgement=replace(judgement, note=note))
     hint = inquiry.cause

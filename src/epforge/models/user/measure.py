@@ -112,17 +112,31 @@ class _Walk:
 
 
 def values_entering(scope: Scope, outer: _Values, folder: Path) -> _Values:
-    """A loop's body gets the values of its first trip."""
-    if not scope.parent or not scope.holder or scope.holder.op_type != "Loop":
+    """The body of a Loop or a Scan gets the values of its first trip."""
+    holder, parent = scope.holder, scope.parent
+    if not parent or not holder or holder.op_type not in ("Loop", "Scan"):
         return outer
-    weights = scope.parent.weights
-    first = [np.array(0, np.int64), np.array(True)] + [
-        outer[name]
-        if name in outer
-        else numpy_helper.to_array(deepcopy(weights[name]), str(folder))
-        for name in scope.holder.input[2:]
-    ]
+
+    def value_of(name: str) -> Any:
+        if name in outer:
+            return outer[name]
+        return numpy_helper.to_array(deepcopy(parent.weights[name]), str(folder))
+
+    if holder.op_type == "Loop":
+        first = [np.array(0, np.int64), np.array(True), *map(value_of, holder.input[2:])]
+    elif len(holder.input) != len(scope.graph.input):  # Opset 8's has lengths and a batch axis.
+        return outer
+    else:
+        first = _first_step(holder, list(map(value_of, holder.input)))
     return outer | dict(zip((value.name for value in scope.graph.input), first, strict=True))
+
+
+def _first_step(scan: NodeProto, inputs: list[Any]) -> list[Any]:
+    given = {each.name: helper.get_attribute_value(each) for each in scan.attribute}
+    count = given["num_scan_inputs"]
+    axes, backwards = (given.get(f"scan_input_{n}") or [0] * count for n in ("axes", "directions"))
+    scanned = zip(inputs[-count:], axes, backwards, strict=True)
+    return inputs[:-count] + [np.asarray(x.take(-is_back, axis)) for x, axis, is_back in scanned]
 
 
 def _first_result(node: NodeProto | None) -> str:

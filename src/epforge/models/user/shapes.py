@@ -66,6 +66,9 @@ def input_shapes(model: onnx.ModelProto, hints: Hints) -> dict[str, InputShape]:
     for name, dims in sizes.dims.items():
         if len(dims) > 2 and (channels := uses.channels(name)):
             sizes.settle(dims[1], channels)
+        # A recurrent state is [layers, batch, width].
+        if len(dims) == 3 and isinstance(dims[0], int) and name.lower().endswith("state"):
+            sizes.settle(dims[1], _ASSUMED_BATCH, assumed=True)
     if decoder := find_decoder(sizes.dims):
         _settle_step(model, decoder, sizes, hints.length or _ASSUMED_LENGTH)
     for dims in sizes.dims.values():
