@@ -1,7 +1,6 @@
 """The machine on which libraries are loaded: this one, or the one that --host names."""
 
 import os
-import pwd
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -54,6 +53,8 @@ class Identity:
 
 
 def own_identity() -> Identity:
+    import pwd  # A child under Wine imports this module, and Windows has no pwd.
+
     users = [os.environ.get(name, "") for name in ("USER", "LOGNAME", "SUDO_USER")]
     homes = [os.environ.get("HOME", "")]
     with suppress(KeyError):  # A container's user may have no entry.
