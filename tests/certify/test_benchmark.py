@@ -185,7 +185,13 @@ def test_the_table_by_node_shows_candidates_if_there_are_any(capsys, is_tuned):
     flow = Flow([onnx.helper.make_node("MatMul", ["a", "b"], ["c"])])
     [unit, _] = provider_units([[kernel(0, "MatMul", 5, candidate="tiles-64")]], flow, "Ep", {0: 1})
     group = {"nodes": [{"name": "product", "op_type": "MatMul", "on_provider": True}]}
-    group |= {"provider_seconds": 1, "cpu_seconds": 1, "calls": None, "bytes": None}
+    group |= {
+        "provider_seconds": 1,
+        "cpu_seconds": 1,
+        "cpu_kernels": [],
+        "calls": None,
+        "bytes": None,
+    }
     group |= {"candidates": unit.candidates} if is_tuned else {}
     row = {"provider": "ep", "title": "A", "threads": 1, "ran_on": "hardware"}
     print_nodes(row | {"per_node": {"groups": [group], "has_kernels": True}})
