@@ -70,7 +70,7 @@ def test_the_gpu_code_has_every_kernel_that_the_host_build_has(build_dir, double
     run(nvcc, "-std=c++17", "-ptx", source, "-o", tmp_path / "kernels.ptx").ok()
     entries = set(re.findall(r"\.entry (\w+)\(", (tmp_path / "kernels.ptx").read_text()))
     host = re.findall(
-        rb"\0([A-Z][A-Za-z]+_(?:BF|[FIUB])\d+(?:x\d)?)(?=\0)",
+        rb"(?<!\w)([A-Z][A-Za-z]+_(?:BF|[FIUB])\d+(?:x\d)?)(?=\0)",
         (double_folder / "double.so").read_bytes(),
     )
     assert len(entries) > 50
