@@ -98,6 +98,10 @@ class Tolerance:
         return Difference(1, self.rtol, problem)
 
 
+def are_real(*outputs: object) -> bool:
+    return all(isinstance(each, np.ndarray) and each.dtype.kind == "f" for each in outputs)
+
+
 def _magnitudes(values: Array) -> Array:
     """As doubles, with 0 for what is not finite."""
     wide = values.astype(np.float64)

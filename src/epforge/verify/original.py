@@ -12,7 +12,7 @@ from epforge.models.user.decoding import step_values
 from epforge.models.user.file import load_model, opening_error, ort_message
 from epforge.models.user.shapes import required_inputs
 from epforge.smoke.plugin import open_on_cpu
-from epforge.verify.compare import NETWORK_TOLERANCE, Difference, relative_error
+from epforge.verify.compare import NETWORK_TOLERANCE, Difference, are_real, relative_error
 from epforge.verify.parts import Values, run_named
 
 #: Two right quantised results differ by their rounding, so their errors differ a little too.
@@ -38,7 +38,7 @@ def run_original(path: Path, sets: Sequence[Values], outputs: Values) -> list[Va
             raise UsageError(short(message), _HINT) from None
         if truth.keys().isdisjoint(outputs):
             truth = dict(zip(outputs, truth.values(), strict=False))
-        truths.append({n: each for n, each in truth.items() if _is_real(each, outputs.get(n))})
+        truths.append({n: each for n, each in truth.items() if are_real(each, outputs.get(n))})
     if not all(truths):
         raise UsageError(f"{path} has no output of real numbers in common with the model.", _HINT)
     return truths
@@ -53,10 +53,6 @@ def _feeds_for(inputs: dict[str, int], feeds: Values) -> Values:
         for name, element_type in inputs.items()
         if name in feeds
     }
-
-
-def _is_real(*outputs: object) -> bool:
-    return all(isinstance(each, np.ndarray) and each.dtype.kind == "f" for each in outputs)
 
 
 def against_original(

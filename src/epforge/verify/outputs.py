@@ -9,7 +9,7 @@ import numpy as np
 
 from epforge.base.errors import UsageError
 from epforge.models.user.inputs import DataSet
-from epforge.verify.compare import Difference, Tolerance
+from epforge.verify.compare import Difference, Tolerance, are_real
 from epforge.verify.drift import MARGIN, Probes, drift_of
 from epforge.verify.noise import permitted, rounding
 from epforge.verify.original import against_original
@@ -190,19 +190,15 @@ def _form_of(output: Any) -> object:
 
 
 def _has_nan(output: Any) -> bool:
-    return _is_real(output) and not np.isfinite(output).all()
+    return are_real(output) and not np.isfinite(output).all()
 
 
 def _is_flattened(actual: Any, expected: Any) -> bool:
     """No rounding makes a varied output constant, but memory that nothing has written does."""
-    if not (_is_real(actual) and _is_real(expected)) or actual.size < _FEWEST_VARIED:
+    if not are_real(actual, expected) or actual.size < _FEWEST_VARIED:
         return False
     first = actual.flat[0]
     return bool((actual == first).all() and np.count_nonzero(expected != first) > expected.size / 2)
-
-
-def _is_real(output: Any) -> bool:
-    return isinstance(output, np.ndarray) and output.dtype.kind == "f"
 
 
 def _could_hide_faults(outputs: Values, rtol: float) -> bool:
@@ -214,5 +210,5 @@ def _could_hide_faults(outputs: Values, rtol: float) -> bool:
             return False
         return bool(np.count_nonzero(sizes > rtol * sizes.max()) > sizes.size / 2)
 
-    reals = [each for each in outputs.values() if _is_real(each) and each.size]
+    reals = [each for each in outputs.values() if are_real(each) and each.size]
     return not reals or not all(map(is_telling, reals))
